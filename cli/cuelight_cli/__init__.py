@@ -1,0 +1,1 @@
+"""The `cuelight` command: it wires the services together and supervises their processes."""

@@ -1,0 +1,3 @@
+from cuelight_cli.main import main
+
+main()

@@ -1,0 +1,36 @@
+"""The admin API as the verbs call it."""
+
+import os
+from typing import Any
+
+import httpx
+
+from cuelight_core.errors import UserError
+
+
+class AdminClient:
+    def __init__(self, url: str) -> None:
+        token = os.environ.get("CUELIGHT_ADMIN_TOKEN")
+        self._url = url
+        self._http = httpx.Client(
+            base_url=url, timeout=120, headers={"authorization": f"Bearer {token}"} if token else {}
+        )
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self.send("GET", path, params={k: v for k, v in query.items() if v is not None}).json()
+
+    def post(self, path: str, body: object = None) -> Any:
+        return self.send("POST", path, json=body).json()
+
+    def send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **request)
+        except httpx.TransportError as error:
+            raise UserError(
+                f"cannot reach the admin port at {self._url} ({error}); is cuelight running there?"
+            ) from error
+        if response.is_error:
+            is_json = response.headers.get("content-type") == "application/json"
+            detail = response.json().get("detail") if is_json else None
+            raise UserError(str(detail or f"{self._url}{path} answered {response.status_code}"))
+        return response

@@ -1,0 +1,40 @@
+"""What a script is asked, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cuelight_core.records.dialog import ToolCall
+
+
+@dataclass(frozen=True)
+class Call:
+    path: str
+    headers: Mapping[str, str]
+    body: dict[str, Any]
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model", ""))
+
+    @property
+    def last_text(self) -> str:
+        turns = self.body.get("messages") or self.body.get("input") or self.body.get("prompt") or ""
+        return turns if isinstance(turns, str) else str(turns[-1].get("content") or "")
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""  # With an error status, the error's message.
+    tool_calls: Sequence[ToolCall] = ()
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    finish_reason: str | None = None
+    model: str | None = None  # The name that the request's model resolves to.
+    input_tokens: int | None = None  # By default, counted from the text.
+    output_tokens: int | None = None
+    delay_seconds: float = 0  # Before the first byte.
+    gap_seconds: float = 0  # Between a stream's events.
+
+
+Script = Callable[[Call], Reply]

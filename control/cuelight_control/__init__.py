@@ -1,0 +1,1 @@
+"""The rollout controller, the admin API and the console."""

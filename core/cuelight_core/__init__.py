@@ -1,0 +1,1 @@
+"""What two or more of cuelight's services need, a subpackage each."""

@@ -1,0 +1,82 @@
+"""Candidates: any mix of endpoint, model, prompt and parameters."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from cuelight_core.config.section import ConfigPath, EnvName, Section, Url
+from cuelight_core.routing.plan import Patch
+from cuelight_core.textfile import read_text
+
+
+class PromptEdit(Section):
+    """Replaces a part of the prompt. A request that does not hold the part is not eligible."""
+
+    find: str | None = None
+    """The exact text to look for."""
+    find_file: ConfigPath | None = None
+    """A file that holds it."""
+    replace: str | None = None
+    """What takes its place."""
+    replace_file: ConfigPath | None = None
+    """A file that holds it."""
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if bool(self.find) == bool(self.find_file):
+            raise ValueError("give either find or find_file")
+        if (self.replace is None) == (self.replace_file is None):
+            raise ValueError("give either replace or replace_file")
+        return self
+
+
+class CandidateConfig(Section):
+    """A patch on the requests that it matches."""
+
+    match_model: str | None = None
+    """Match only requests for this model. By default, all generation requests match."""
+    match_tag: str | None = None
+    """Match only requests with this `x-cuelight-tag`."""
+    model: str | None = None
+    """The model to ask instead."""
+    base_url: Url | None = None
+    """The endpoint to ask instead. It gets unredacted prompts, and never the caller's key."""
+    api_key_env: EnvName | None = None
+    """The variable that holds the candidate's own key."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Request fields to set, such as `{ temperature = 0.2 }`."""
+    drop_params: tuple[str, ...] = ()
+    """Request fields to remove."""
+    system_prompt_file: ConfigPath | None = None
+    """A file whose text replaces the whole system prompt."""
+    prompt_edits: tuple[PromptEdit, ...] = ()
+    """Parts of the prompt to replace, leaving the rest, such as retrieved text, as it is."""
+
+    @model_validator(mode="after")
+    def _keeps_the_reply_shape(self) -> Self:
+        if fixed := {"stream", "stream_options"} & {*self.params, *self.drop_params}:
+            raise ValueError(f"a candidate cannot change {min(fixed)}: the client depends on it")
+        return self
+
+    def to_patch(self, name: str) -> Patch:
+        return Patch(
+            name=name,
+            match_model=self.match_model,
+            match_tag=self.match_tag,
+            base_url=self.base_url,
+            api_key_env=self.api_key_env,
+            model=self.model,
+            params=self.params,
+            drop_params=self.drop_params,
+            system_prompt=_text(None, self.system_prompt_file) if self.system_prompt_file else None,
+            prompt_edits=tuple(
+                (_text(edit.find, edit.find_file), _text(edit.replace, edit.replace_file))
+                for edit in self.prompt_edits
+            ),
+        )
+
+
+def _text(inline: str | None, file: Path | None) -> str:
+    # Editors end a file with a newline that the prompt does not have.
+    return read_text(file).strip("\n") if file else inline or ""

@@ -1,0 +1,86 @@
+"""Reads the config: the file, then `CUELIGHT_SECTION__KEY` variables, then command-line options."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from cuelight_core.config.root import Config
+from cuelight_core.errors import UserError
+from cuelight_core.textfile import read_text
+
+DEFAULT_FILE = Path("cuelight.toml")
+_PREFIX = "CUELIGHT_"
+
+
+def find_config(file: Path | None) -> Path | None:
+    return file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+
+
+def load_config(file: Path | None = None, options: Mapping[str, object] | None = None) -> Config:
+    """`options` are keyed like `"proxy.port"`; one whose value is `None` was not given."""
+    file = find_config(file)
+    return parse_config(read_text(file) if file else "", file, options or {})
+
+
+def parse_config(text: str, file: Path | None, options: Mapping[str, object]) -> Config:
+    try:
+        tables = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{file} is not valid TOML: {error}") from error
+    for keys, value in _variables():
+        _put(tables, keys, value)
+    for dotted, option in options.items():
+        if option is not None:
+            _put(tables, dotted.split("."), option)
+    try:
+        return Config.model_validate(tables, context={"folder": file.parent if file else Path()})
+    except ValidationError as error:
+        problems = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
+        # The cause is left out because it quotes the values, and one may be a key in the wrong place.
+        raise UserError(f"the configuration{f' in {file}' if file else ''} is not valid:{problems}") from None
+
+
+def _variables() -> Iterator[tuple[list[str], str]]:
+    for name, value in os.environ.items():
+        if name.startswith(_PREFIX) and "__" in name:
+            yield name.removeprefix(_PREFIX).lower().split("__"), value
+
+
+def _put(tables: dict[str, Any], keys: Sequence[str], value: object) -> None:
+    *sections, last = keys
+    for section in sections:
+        if not isinstance(tables.get(section), dict):
+            tables[section] = {}
+        tables = tables[section]
+    tables[last] = value
+
+
+def _explain(problem: ErrorDetails) -> str:
+    location = problem["loc"]
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        nearest = difflib.get_close_matches(str(location[-1]).lower(), _keys_at(location[:-1]), n=1)
+        message = f"unknown key; did you mean {nearest[0]}?" if nearest else "unknown key"
+    return f"{'.'.join(map(str, location))}: {message}" if location else message
+
+
+def _keys_at(location: Sequence[str | int]) -> list[str]:
+    section: type[BaseModel] = Config
+    for step in location:
+        # A step that is no field is a name or an index, such as a candidate's.
+        if field := section.model_fields.get(str(step)):
+            section = next(_sections_in(field.annotation), section)
+    return list(section.model_fields)
+
+
+def _sections_in(annotation: object) -> Iterator[type[BaseModel]]:
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation

@@ -1,0 +1,66 @@
+"""The upstream and the two ports."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from cuelight_core.config.section import ConfigPath, EnvName, Section, Url
+
+MIB = 1024 * 1024
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class UpstreamConfig(Section):
+    """The model provider that serves production today."""
+
+    base_url: Url
+    """What the app's `base_url` was before, such as `https://api.openai.com/v1`."""
+    api_key_env: EnvName | None = None
+    """The variable that holds the key. Unset, each caller's own key passes through."""
+    ca_file: ConfigPath | None = None
+    """PEM certificates to trust beside the system's, for the upstream and the candidates."""
+    request_usage: bool = False
+    """Ask for token usage on chat streams, and remove the extra chunk before the client sees it."""
+    connect_seconds: PositiveFloat = 10
+    """How long to wait for a connection."""
+    silence_seconds: PositiveFloat = 900
+    """How long a reply may stay silent. Longer than the SDKs' 600 s, so that they give up first."""
+
+
+class ProxyConfig(Section):
+    """The port that the app calls."""
+
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: Port = 8080
+    """0 picks a free port."""
+    workers: PositiveInt = 1
+    """How many relay processes to run."""
+    client_keys_env: EnvName | None = None
+    """The variable that holds the keys, separated by commas, of which callers must send one."""
+    max_body_bytes: PositiveInt = 64 * MIB
+    """A larger request gets a 413."""
+    max_open_requests: PositiveInt = 4096
+    """Per relay. Further requests get a 503 with `retry-after`."""
+    max_capture_bytes: PositiveInt = 4 * MIB
+    """Of a larger body only the two ends are recorded. All of it is relayed."""
+    max_backlog_bytes: PositiveInt = 128 * MIB
+    """Per relay: captures that wait for the recorder. Past half, text is shed; past all, records."""
+    idle_seconds: PositiveInt = 120
+    """How long an idle client connection stays open. Keep it above the load balancer's."""
+    drain_seconds: PositiveFloat = 25
+    """How long open requests get to finish after SIGTERM."""
+    shadow_concurrency: PositiveInt = 32
+    """Per relay: shadow calls in flight. Further ones are skipped and counted."""
+
+
+class AdminConfig(Section):
+    """The port for the console, the admin API and metrics."""
+
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: Port = 8081
+    """0 picks a free port."""
+    token_env: EnvName | None = None
+    """The variable that holds the admin token. Required beyond loopback."""

@@ -1,0 +1,94 @@
+"""One shape for the text of an exchange, whichever API carried it."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Api(StrEnum):
+    CHAT = "chat"
+    RESPONSES = "responses"
+    MESSAGES = "messages"
+    COMPLETIONS = "completions"
+    EMBEDDINGS = "embeddings"
+    OTHER = "other"
+
+
+GENERATION_APIS = frozenset({Api.CHAT, Api.RESPONSES, Api.MESSAGES, Api.COMPLETIONS})
+
+_PATH_ENDINGS = (
+    ("/chat/completions", Api.CHAT),
+    ("/responses", Api.RESPONSES),
+    ("/messages", Api.MESSAGES),
+    ("/completions", Api.COMPLETIONS),
+    ("/embeddings", Api.EMBEDDINGS),
+)
+
+
+def recognise_api(method: str, path: str) -> Api:
+    """Providers mount the same APIs under many prefixes, so only the end of the path counts."""
+    # POST /threads/{id}/messages belongs to OpenAI's Assistants API, and writes to the thread.
+    if method == "POST" and "/threads/" not in path:
+        path = path.rstrip("/")
+        for ending, api in _PATH_ENDINGS:
+            if path.endswith(ending):
+                return api
+    return Api.OTHER
+
+
+class ToolCall(Struct, omit_defaults=True, gc=False):
+    name: str
+    arguments: str  # As the model wrote them: possibly empty, possibly not JSON.
+    id: str = ""
+
+
+class Message(Struct, omit_defaults=True, gc=False):
+    role: str  # system, user, assistant or tool
+    content: str = ""  # Media stands as a placeholder such as "[image]".
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str = ""
+
+
+class Tool(Struct, omit_defaults=True, gc=False):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] | None = None
+
+
+class Prompt(Struct, omit_defaults=True, gc=False):
+    model: str = ""
+    messages: list[Message] = []
+    tools: list[Tool] = []
+    # These two are in the chat completions form, so that a regression case can send them as they are.
+    response_format: dict[str, Any] | None = None
+    params: dict[str, Any] = {}  # An allow-list: temperature, max_tokens, tool_choice and the like.
+    stream: bool = False
+
+
+class Usage(Struct, omit_defaults=True, gc=False):
+    input_tokens: int | None = None  # All input, cache reads and writes included.
+    output_tokens: int | None = None  # As reported.
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    reported_cost: float | None = None
+
+
+class Answer(Struct, omit_defaults=True, gc=False):
+    """The first choice of a reply, without the model's hidden reasoning."""
+
+    text: str = ""
+    tool_calls: list[ToolCall] = []
+    refusal: str = ""  # OpenAI's own refusal field.
+    finish_reason: str | None = None  # In the provider's words.
+    model: str = ""
+    usage: Usage = field(default_factory=Usage)
+    error: str | None = None  # A `Cause`.
+    error_message: str = ""
+
+
+class Dialog(Struct, omit_defaults=True, gc=False):
+    api: Api
+    prompt: Prompt
+    answer: Answer

@@ -1,0 +1,87 @@
+"""The routing plan that the controller issues, and the stamp that a relay puts on each record."""
+
+import hashlib
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct, json, structs
+
+from cuelight_core.records.exchange import Arm
+
+
+class Patch(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A candidate with its files read in. It names its key's variable, and never holds the key."""
+
+    name: str
+    match_model: str | None = None
+    match_tag: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    model: str | None = None
+    params: dict[str, Any] = {}
+    drop_params: tuple[str, ...] = ()
+    system_prompt: str | None = None
+    prompt_edits: tuple[tuple[str, str], ...] = ()  # Find, replace.
+
+    @property
+    def digest(self) -> str:
+        """Identifies the content: an edit starts new evidence, and a new name does not."""
+        content = json.encode(structs.replace(self, name=""), order="sorted")
+        return hashlib.sha256(content).hexdigest()[:12]
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """What relays do for the current stage of a rollout."""
+
+    rollout: str  # Also the salt of the assignment hash.
+    stage: int  # Counts from 0. Gates read one stage's rows only.
+    patch: Patch
+    share: float = 0  # Of clusters, served by the candidate.
+    shadow_rate: float = 0  # Of clusters, mirrored to it.
+    mirror_hold: str = ""  # A `Mirror` reason, such as a spent budget, that stops mirroring for now.
+    # Past these, a client gets the baseline's answer. A plain reply's first byte comes with its last.
+    stream_deadline_seconds: float = 60
+    plain_deadline_seconds: float = 120
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    controller: str = ""  # Names the state that issued the plan.
+    version: int = 0  # Rises with each change.
+    baseline: tuple[Patch, ...] = ()  # Promoted candidates, applied in order.
+    trial: Trial | None = None
+
+
+class Ineligible(StrEnum):
+    UNMATCHED = "unmatched"
+    PRIVATE = "private"
+    SIDE_EFFECTS = "side_effects"
+    PROVIDER_STATE = "provider_state"
+    NO_KEY = "no_key"  # The candidate's key is not set here, or this caller may not spend it.
+    STALE_PLAN = "stale_plan"  # The controller has been silent for a minute.
+    BREAKER_SUSPECTS = "breaker_suspects"  # The candidate is failing; the baseline may be too.
+    BREAKER_TRIPPED = "breaker_tripped"  # This relay saw the candidate fail alone, and stopped using it.
+
+
+class Mirror(StrEnum):
+    """What became of an eligible request in a shadow stage."""
+
+    SENT = "sent"
+    NOT_SAMPLED = "not_sampled"
+    BUDGET = "budget"
+    CONCURRENCY = "concurrency"
+    RATE_LIMITED = "rate_limited"
+    OVERLOAD = "overload"
+
+
+class Stamp(Struct, gc=False, array_like=True):
+    arm: Arm = Arm.BASELINE  # The one that answered.
+    assigned_arm: Arm = Arm.BASELINE
+    rollout: str = ""
+    stage: int = 0
+    plan_version: int = 0
+    eligible: bool = False
+    ineligible_reason: str = ""
+    cluster: int = 0  # A uniform 63-bit hash of the unit of assignment; see `assignment.position`.
+    mirror: str = ""
+    fallback: str = ""  # The `Cause` of the candidate's failure, where the baseline answered in its place.

@@ -1,0 +1,8 @@
+"""ClickHouse, embedded (chDB) or as a server: one class and one SQL. Queries live with those who need them.
+
+Rows can arrive twice, so every table is a ReplacingMergeTree and every query reads it with FINAL.
+"""
+
+from cuelight_core.store.client import Store, encode_rows
+
+__all__ = ["Store", "encode_rows"]

@@ -1,0 +1,43 @@
+"""Background tasks that are named, retained, and never fail in silence."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NoReturn, TypeVar
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+# The event loop holds its tasks only weakly.
+_running: set[asyncio.Task[Any]] = set()
+
+
+def spawn(work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+    task = asyncio.get_running_loop().create_task(work, name=name)
+    _running.add(task)
+    task.add_done_callback(_release)
+    return task
+
+
+def _release(task: asyncio.Task[Any]) -> None:
+    _running.discard(task)
+    if not task.cancelled() and (error := task.exception()):
+        log.error("%s failed", task.get_name(), exc_info=error)
+
+
+async def repeat(step: Callable[[], Awaitable[object]], seconds: float, name: str) -> NoReturn:
+    """Run `step` for ever, pausing between runs. A run of failures is logged once, and so is its end."""
+    failing = False
+    while True:
+        try:
+            await step()
+        except Exception:
+            if not failing:
+                log.exception("%s failed; retrying every %g s", name, seconds)
+            failing = True
+        else:
+            if failing:
+                log.info("%s works again", name)
+            failing = False
+        await asyncio.sleep(seconds)

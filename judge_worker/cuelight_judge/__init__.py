@@ -1,0 +1,1 @@
+"""The judge worker, the regression feed and the offline eval runner."""

@@ -1,0 +1,67 @@
+"""What a relay hands to the recorder. It is raw text, so it never touches a disk; it holds no credentials."""
+
+from msgspec import Struct
+
+from cuelight_core.records.dialog import Api
+from cuelight_core.records.feedback import FeedbackRequest
+from cuelight_core.routing.plan import Stamp
+
+
+class Body(Struct, gc=False, array_like=True):
+    """A body as it crossed the wire. One that is too large, or shed under load, keeps only its two ends."""
+
+    data: bytes = b""
+    size: int = 0
+    encoding: str = ""  # Its content-encoding.
+    tail: bytes = b""
+
+    @property
+    def cut(self) -> bool:
+        return self.size > len(self.data)
+
+
+class Labels(Struct, gc=False, array_like=True):
+    """What the caller's headers say of a request."""
+
+    conversation: str = ""
+    user: str = ""
+    tag: str = ""
+    private: bool = False
+    traceparent: str = ""
+
+
+class Capture(Struct, gc=False, array_like=True):
+    id: str
+    at_ms: int
+    api: Api
+    labels: Labels
+    stamp: Stamp
+    request: Body  # As sent to the arm that answered. For `Api.OTHER` both bodies hold only their size.
+    response: Body
+    host: str = ""  # Of the arm that answered.
+    path: str = ""  # Without the query. Azure names the model here.
+    requested_model: str = ""  # Set only where a patch replaced it.
+    status: int = 0  # As the client saw it; 499 if it left before any.
+    content_type: str = ""
+    error: str | None = None  # A `Cause` that the relay saw; the recorder reads the others from the reply.
+    latency_ms: float = 0
+    # For a stream's first 1,024 chunks: the offset just past each, and milliseconds since the request.
+    arrivals: list[tuple[int, float]] = []
+    mirrored: "Capture | None" = None  # On a shadow: the live exchange, which was also sent on its own.
+
+
+class CapturedFeedback(Struct, array_like=True):
+    id: str
+    at_ms: int
+    labels: Labels
+    request: FeedbackRequest
+
+
+class Batch(Struct, array_like=True):
+    """One message from a relay. It is sent again unless acknowledged, so its contents can arrive twice."""
+
+    captures: list[Capture] = []
+    feedback: list[CapturedFeedback] = []
+    dropped: dict[str, int] = {}  # Records lost since the last batch, by reason.
+    relay: int = 0  # Which of the instance's relays, counting from 0.
+    open_requests: int = 0

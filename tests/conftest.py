@@ -1,0 +1,63 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from cuelight_cli.scripted import scripted_app, serving
+from cuelight_core.store import Store
+from tests.support.sidecar import Sidecar
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def model(cleanup):
+    """`model(script)` serves a scripted model and returns its base URL."""
+    return lambda script: cleanup.enter_context(serving(scripted_app(script))) + "/v1"
+
+
+@pytest.fixture
+def serve(tmp_path, cleanup):
+    """`serve(config)` starts a real sidecar in a folder of its own, and waits until it is ready."""
+
+    def start(config, env=None, name="sidecar", verb="serve"):
+        sidecar = Sidecar(tmp_path / name, config, env, verb)
+        cleanup.callback(sidecar.kill)
+        return sidecar.start()
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def embedded_store(tmp_path_factory):
+    # A process can open only one chDB folder.
+    store = Store.embedded(tmp_path_factory.mktemp("store"))
+    store.migrate()
+    return store
+
+
+@pytest.fixture
+def store(embedded_store):
+    """The embedded store, empty."""
+    filled = "SELECT name FROM system.tables WHERE database = currentDatabase() AND total_rows > 0"
+    for table in embedded_store.select(dict, filled):
+        if table["name"] != "migrations":
+            embedded_store.execute(f"TRUNCATE TABLE {table['name']}")
+    return embedded_store
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CUELIGHT_TEST_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nA test was skipped, and CUELIGHT_TEST_NO_SKIPS is set.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

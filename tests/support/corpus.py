@@ -1,0 +1,19 @@
+"""Recorded exchanges and labelled sets. Their licences keep them out of the repository."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+
+def corpus_file(name):
+    folder = os.environ.get("CUELIGHT_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("CUELIGHT_TEST_DATA does not name the folder of recorded and labelled data")
+    return Path(folder) / name
+
+
+def corpus_rows(name):
+    with corpus_file(name).open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
