@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from cuelight_core.config.section import ConfigPath, Section
+from pydantic import PositiveFloat, PositiveInt, field_validator
+
+from cuelight_core.config.section import ConfigPath, Rate, Section
+from cuelight_core.tabular import is_table
 
 
 class RegressionsConfig(Section):
@@ -10,3 +13,20 @@ class RegressionsConfig(Section):
 
     path: ConfigPath = Path("evals/regressions.jsonl")
     """The regression file."""
+    feed: bool = True
+    """Turn production failures into cases. Off, only those that a reviewer asks for are added."""
+    daily_cap: PositiveInt = 20
+    """New cases per category and day (UTC). A reviewer's are not capped."""
+    similarity: Rate = 0.85
+    """How alike two questions must be, with the same kind of failure, to count as one case."""
+    before_rollout: bool = False
+    """Run the regression set on a candidate before it gets any traffic, and start only if it passes."""
+    max_cost_usd: PositiveFloat = 10
+    """The most that one run of the set may spend, judge included."""
+
+    @field_validator("path")
+    @classmethod
+    def _is_json_lines(cls, path: Path) -> Path:
+        if is_table(path):
+            raise ValueError("the feed writes JSON lines, so name a .jsonl file")
+        return path

@@ -1,0 +1,83 @@
+"""Statistics for a fixed set of cases, looked at once. None of these may be checked repeatedly."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from math import comb, sqrt
+from statistics import fmean
+
+Z_95 = 1.959963984540054
+ALPHA = 0.05
+_RESAMPLES = 10_000
+
+
+def wilson(successes: float, trials: float) -> tuple[float, float]:
+    """The 95% Wilson score interval. With no trials, any rate is possible."""
+    if not trials:
+        return 0.0, 1.0
+    rate, spread = successes / trials, Z_95**2 / trials
+    centre = (rate + spread / 2) / (1 + spread)
+    half = sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return (max(centre - half, 0.0) if successes else 0.0), (min(centre + half, 1.0) if rate < 1 else 1.0)
+
+
+def clustered_wilson(rates: Sequence[float], runs: float) -> tuple[float, float]:
+    """Wilson's interval for the mean of per-case pass rates, each from about `runs` repeats.
+
+    Repeats of one case are not independent. The effective size lies between the number of cases (repeats
+    always agree) and the number of attempts (all cases are equally hard).
+    """
+    if not rates:
+        return wilson(0, 0)
+    cases, mean = len(rates), fmean(rates)
+    size = float(cases)
+    if runs > 1 and cases > 1 and 0 < mean < 1:
+        variance = sum((rate - mean) ** 2 for rate in rates) / (cases - 1)
+        size *= min(max(mean * (1 - mean) / variance, 1), runs) if variance else runs
+    return wilson(mean * size, size)
+
+
+def pass_at_k(runs: int, passes: int, k: int) -> float:
+    """The chance that at least one of k attempts passes."""
+    return 1 - comb(runs - passes, k) / comb(runs, k)
+
+
+def pass_hat_k(runs: int, passes: int, k: int) -> float:
+    """The chance that all of k attempts pass."""
+    return comb(passes, k) / comb(runs, k)
+
+
+def majority_passes(votes: Sequence[tuple[Hashable, bool]]) -> float:
+    """Whether the commonest of these (answer, passed) attempts passes. A tie is shared out evenly."""
+    counts = Counter(answer for answer, _ in votes)
+    most = max(counts.values())
+    return fmean(passed for answer, passed in votes if counts[answer] == most)
+
+
+def sign_test(down: int, up: int) -> float:
+    """The exact two-sided p-value. On cases broken and fixed, this is McNemar's exact test."""
+    changed = down + up
+    term = tail = 1
+    for k in range(min(down, up)):
+        term = term * (changed - k) // (k + 1)
+        tail += term
+    return min(2 * tail / (1 << changed), 1.0)
+
+
+def smallest_visible_change(changed: int) -> int:
+    """How far broken and fixed must differ for `sign_test` to see it, with at least this many cases changed."""
+    gap = changed % 2
+    while sign_test(max(changed - gap, 0) // 2, max((changed + gap) // 2, gap)) >= ALPHA:
+        gap += 2 if gap < changed else 1
+    return gap
+
+
+def paired_bootstrap(differences: Sequence[float]) -> tuple[float, float]:
+    """The 95% percentile interval for the mean of per-case differences. Seeded, so that reports repeat."""
+    import numpy as np
+
+    # Differences take few distinct values, so resampling their counts is exact, and fast at any size.
+    values, counts = np.unique(differences, return_counts=True)
+    size = len(differences)
+    means = np.random.default_rng(0).multinomial(size, counts / size, _RESAMPLES) @ values / size
+    low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)
