@@ -1,0 +1,150 @@
+"""The case file. People edit it while programs write to it, so a write touches only the lines it must.
+
+Beside `NAME` lies `NAME.seen`, the ids of all cases ever added. It is why a deleted case stays deleted.
+"""
+
+import os
+import re
+import shutil
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from cuelight_core.cases.case import COLUMNS, Case, Row, canonical_field, parse_case, to_line
+from cuelight_core.cases.growing import GrowingFile
+from cuelight_core.errors import UserError
+from cuelight_core.tabular import is_table, read_rows
+
+_LOCK_SECONDS = 60
+_OPEN_STATUS = re.compile(rb'(?i)("\s*status\s*"\s*:\s*)"\s*open\s*"')
+
+
+def read_cases(path: Path, check: Callable[[Case], object] = lambda case: None) -> list[Case]:
+    """Every case of a JSONL or CSV file. `check` may raise `ValueError` to reject one."""
+    CaseFile(path).settle()
+    cases, lines, from_table = [], dict[str, int](), is_table(path)
+    for number, row in read_rows(path, COLUMNS):
+        try:
+            case = parse_case(row, from_table=from_table)
+            check(case)
+            if lines.setdefault(case.id, number) != number:
+                raise ValueError(f"the id {case.id!r} is already on line {lines[case.id]}")
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path}, line {number}: {error}") from error
+        cases.append(case)
+    return cases
+
+
+def erase_user(path: Path, user_hash: str) -> int:
+    """Remove the cases that came from one person, and return how many."""
+    if not user_hash:
+        return 0
+    # By bytes, so that a line which a hand edit has broken goes too.
+    mark = f'"{user_hash}"'.encode()
+    return CaseFile(path).rewrite_lines(lambda line: b"" if mark in line else line)
+
+
+class CaseFile:
+    """Safe beside other processes. One instance reads each line once, however often it appends."""
+
+    def __init__(self, path: Path, on_case: Callable[[Case], object] = lambda case: None) -> None:
+        self.path = path.resolve()
+        self._lines = GrowingFile(self.path)
+        self._ledger = GrowingFile(self.path.with_name(f"{self.path.name}.seen"))
+        self._on_case = on_case
+        self._in_file: set[str] = set()
+        self._in_ledger: set[str] = set()
+
+    def refresh(self) -> None:
+        """Read what is new, and pass each case to `on_case`. A broken line is for `eval` to report."""
+        for line in self._lines.new_lines():
+            if parsed := _parse_line(line):
+                self._in_file.add(parsed[1].id)
+                self._on_case(parsed[1])
+        self.ever_added()
+
+    def ever_added(self) -> set[str]:
+        self._in_ledger.update(line.decode(errors="replace").strip() for line in self._ledger.new_lines())
+        return self._in_ledger
+
+    def append(self, cases: Iterable[Case]) -> list[Case]:
+        """Add those that the file does not hold and never held, and return them."""
+        with self._writing():
+            self.refresh()
+            unseen = {case.id: case for case in cases if case.id not in self._in_ledger}
+            new = [case for case in unseen.values() if case.id not in self._in_file]
+            # The ledger comes second, so that a crash between the two loses no case.
+            self._lines.append(to_line(case.to_row()) for case in new)
+            self._ledger.append(unseen)
+        return new
+
+    def rewrite(self, change: Callable[[Row, Case], Row | None]) -> int:
+        """Replace each row by what `change` returns, or remove it for `None`. Returns how many changed."""
+
+        def edit(line: bytes) -> bytes:
+            parsed = _parse_line(line)
+            if parsed is None or (row := change(*parsed)) == parsed[0]:
+                return line
+            return b"" if row is None else _respell(line, row)
+
+        return self.rewrite_lines(edit)
+
+    def rewrite_lines(self, edit: Callable[[bytes], bytes]) -> int:
+        if not self.path.exists():
+            return 0
+        with self._writing():
+            content = self.path.read_bytes()
+            mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
+            before = content.removeprefix(mark).splitlines(keepends=True)
+            after = [edit(line) for line in before]
+            if changed := sum(old != new for old, new in zip(before, after, strict=True)):
+                draft = self.path.with_name(f".{self.path.name}.draft")
+                with draft.open("wb") as output:
+                    shutil.copymode(self.path, draft)
+                    output.writelines([mark, *after])
+                    output.flush()
+                    os.fsync(output.fileno())
+                draft.replace(self.path)
+        return changed
+
+    def settle(self) -> None:
+        """Wait for an append that is under way, or undo one that a crash cut short."""
+        if self._lines.is_mid_append():
+            with self._writing():
+                pass
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        if is_table(self.path):
+            raise UserError(
+                f"cuelight writes only JSONL; convert {self.path.name} with `cuelight cases export --format jsonl`"
+            )
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_LOCK_SECONDS):
+                self._lines.undo_torn_append()
+                self._ledger.undo_torn_append()
+                yield
+        except OSError as error:
+            raise UserError(f"cannot write {self.path}: {error.strerror or error}") from error
+
+
+def _parse_line(line: bytes) -> tuple[Row, Case] | None:
+    with suppress(ValueError, RecursionError):
+        row = msgspec.json.decode(line, type=dict)
+        return row, parse_case(row)
+    return None
+
+
+def _respell(line: bytes, row: Row) -> bytes:
+    """The line for a changed row. Where only the status changed, every other byte stays."""
+    status = next((value for key, value in row.items() if canonical_field(key) == "status"), None)
+    for found in _OPEN_STATUS.finditer(line):
+        edited = line[: found.end(1)] + msgspec.json.encode(status) + line[found.end() :]
+        if (parsed := _parse_line(edited)) and parsed[0] == row:
+            return edited
+    return to_line(row).encode() + line[len(line.rstrip(b"\r\n")) :]
