@@ -1,0 +1,114 @@
+"""Which language a text is in, from its script and its commonest words. Unsure is `""`.
+
+Neighbours of the supported languages are listed too, so that they are not taken for one of them.
+"""
+
+import re
+
+from cuelight_core.signals.patterns import Phrases, fold
+
+_SAMPLE_CHARS = 200
+_COMMON_WORDS = {
+    "en": "the and of to is are was were that this with for you your what how why which who when where can "
+    "could would should have has had not it my be from about there they please i i'm i'd it's don't does did "
+    "in on a an do me we will if or at by as need want help thanks sorry but any some here no so am",
+    "de": "der die das und ist sind nicht ich sie wir ein eine einen einem einer mit für auf von zu den dem "
+    "des wie was warum wo wer kann können bitte mein meine meinen ihre ihr ihnen mir mich auch oder aber "
+    "wenn dass haben habe hat wird werden im in an am es du um bei nach sich gibt möchte welche so will man",
+    "es": "el la los las de del que y en un una es son por para con no se su sus lo al como cómo qué cuál "
+    "dónde cuándo cuánto puedo puede puedes mi me te tu está están hay pero más muy este esta esto quiero "
+    "necesito tengo tiene gracias hola favor a o si sí le sobre también ya usted soy fue",
+    "fr": "le la les de des du et est sont un une que qui dans pour pas sur avec ce cette ces je vous nous "
+    "il elle mon ma mes votre vos au aux en ne se comment pourquoi quel quelle quels où peux pouvez puis "
+    "c'est j'ai n'est qu'est-ce est-ce s'il plus mais ou à a on me tu merci bonjour être suis par son y",
+    "cs": "a je jsou jsem jste se si na v ve že to do z ze s o pro jak co kde kdy proč který která které "
+    "jaký jaká jaké kolik můj moje mi mě vám vás váš vaše prosím není ale nebo jako také už jen by bych byl "
+    "být mám máte můžete můžu mohu chci potřebuji děkuji dobrý při po od k když pokud tak i ten muzu prosim",
+    "pt": "o os a as de do da dos das que e em um uma é são por para com não se seu sua no na ao como qual "
+    "onde posso pode meu minha me você está mas mais muito este esta isso quero preciso tenho obrigado foi",
+    "it": "il lo la gli le i di del della che e è sono un una per con non si in nel nella al come cosa qual "
+    "dove perché posso può mio mia mi ti ma più molto questo questa voglio vorrei ho ha grazie ciao a da se",
+    "nl": "de het een en is zijn van niet ik je u we met voor op te dat die dit hoe wat waarom waar kan kunt "
+    "mijn uw ook of maar als heb heeft wordt in aan er om bij naar graag wil was",
+    "pl": "i jest są się na w że to do z ze o dla jak co gdzie kiedy dlaczego który która jaki jaka ile mój "
+    "moje mi mnie proszę nie ale lub czy już tylko być mam może mogę chcę dziękuję przez po od a tak oraz",
+    "sk": "a je sú som ste sa si na v vo že to do z zo s o pre ako čo kde kedy prečo ktorý ktorá ktoré aký "
+    "aká aké koľko môj moje mi ma vám vás váš vaše prosím nie ale alebo tiež už len by bol byť mám máte "
+    "môžete môžem chcem potrebujem ďakujem dobrý pri po od k keď ak tak aj ten",
+}
+_WORDS = {language: frozenset(words.split()) for language, words in _COMMON_WORDS.items()}
+_ANY_WORD = frozenset().union(*_WORDS.values())
+
+# Script, and how many Latin letters one of its characters is worth.
+_SCRIPTS = {
+    "ru": ("а-яёіїєґў", 1),
+    "zh": ("\u4e00-\u9fff\u3040-\u30ff", 4),
+    "ko": ("\uac00-\ud7af", 3),
+    "ar": ("\u0620-\u064a", 1),
+    "he": ("\u05d0-\u05ea", 1),
+    "el": ("ά-ώ", 1),
+    "hi": ("\u0900-\u097f", 1),
+    "th": ("\u0e00-\u0e7f", 1),
+}
+_SCRIPT = re.compile("|".join(f"(?P<{name}>[{letters}])" for name, (letters, _) in _SCRIPTS.items()))
+_ANY_SCRIPT = re.compile(f"[{''.join(letters for letters, _ in _SCRIPTS.values())}]")
+_RELATIVES = {"ru": ("uk", re.compile("[іїєґ]")), "zh": ("ja", re.compile("[\u3040-\u30ff]"))}
+_NOT_LATIN_LETTERS = bytes(set(range(256)) - set(b"abcdefghijklmnopqrstuvwxyz"))
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_CODE_MARKS = re.compile(r"[{}=_<>\\]|;\n|\(\)")
+
+_ASKS_FOR_A_LANGUAGE = Phrases(
+    [
+        r"translat|перев[еео]д|перевест|přelož|překl[aá]d|übersetz|uebersetz|tradu[czíi]|翻[译譯]|[译譯]成".replace(
+            "[aá]", "á"
+        ).replace("[czíi]", "[czi]"),
+        r"\b(?:english|russian|czech|german|spanish|french|chinese|mandarin|portuguese|italian|dutch|polish"
+        r"|slovak|ukrainian|japanese|korean|arabic|hebrew|greek|hindi|thai)\b",
+        r"английск|русск|чешск|немецк|испанск|французск|китайск|итальянск|японск|украинск",
+        r"anglick|angličtin|\brusk[yo]|ruštin|česky|češtin|německy|němčin|španělsk|španělštin|francouz|čínsk|čínštin",
+        r"englisch|russisch|tschechisch|\bdeutsch(?:e[mnrs]?)?\b|spanisch|französisch|chinesisch|italienisch",
+        r"inglés|\bruso\b|\bcheco\b|alemán|español|castellano|francés|\bchino\b|italiano|portugués",
+        r"anglais|\brusse\b|tchèque|allemand|espagnol|français|chinois|\bitalien\b",
+        r"[英俄德法中汉漢日韩][语文語]|西班牙[语文]|捷克[语文]",
+        r"\b(?:lang|language|locale)\W{1,4}(?:en|ru|cs|de|es|fr|zh|pt|it|nl|pl|ja|ko)\b",
+    ]
+)
+
+
+def detect_language(text: str) -> str:
+    """The ISO 639-1 code of the prose that `text` opens with."""
+    if "`" in text[:_SAMPLE_CHARS]:
+        text = _CODE.sub(" ", text[: 10 * _SAMPLE_CHARS])
+    sample = text[:_SAMPLE_CHARS].lower()
+    if not sample.isascii():
+        if language := _by_script(sample):
+            return language
+        sample = sample.replace("¿", " ").replace("’", "'")
+    common = _ANY_WORD.intersection(sample.replace(",", " ").split())
+    if len(common) < 2:
+        return ""
+    (second, _), (best, language) = sorted([(len(common & words), code) for code, words in _WORDS.items()])[
+        -2:
+    ]
+    return language if best >= 2 and best > second else ""
+
+
+def _by_script(sample: str) -> str:
+    if not (first := _ANY_SCRIPT.search(sample)):
+        return ""
+    script = _SCRIPT.match(first[0]).lastgroup  # type: ignore[union-attr]
+    foreign = len(sample) - len(sample.encode("ascii", "ignore"))
+    latin = len(sample.encode(errors="ignore").translate(None, _NOT_LATIN_LETTERS))
+    if script is None or foreign * _SCRIPTS[script][1] < max(latin / 2, 4):
+        return ""
+    relative, marks = _RELATIVES.get(script, ("", None))
+    return relative if marks and marks.search(sample) else script
+
+
+def is_code(text: str) -> bool:
+    sample = _CODE.sub(" ", text[:2000])[: 2 * _SAMPLE_CHARS].lstrip()
+    return sample.startswith(("{", "[", "<")) or len(_CODE_MARKS.findall(sample)) > len(sample) / 50
+
+
+def asks_for_a_language(text: str) -> bool:
+    return bool(_ASKS_FOR_A_LANGUAGE.found_in(fold(text)))

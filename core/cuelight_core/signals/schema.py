@@ -1,0 +1,163 @@
+"""Checks JSON against a schema that nobody has vetted, in bounded time and memory.
+
+The validator cannot be interrupted, so the work is counted first and refused if it is too much.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from threading import Lock
+from typing import Any
+
+import jsonschema_rs
+import msgspec
+
+from cuelight_core.signals.safe_schema import (
+    LINEAR_PATTERNS,
+    MAX_DEPTH,
+    PATTERN_WEIGHT,
+    WEIGHT,
+    SafeSchema,
+    Schema,
+)
+from cuelight_core.signals.safe_schema import Uncheckable as Uncheckable
+
+MAX_SCHEMA_BYTES = 512 << 10
+_MAX_STEPS = 50_000
+_MAX_MESSAGE_CHARS = 160
+
+
+def schema_error(schema: Schema, text: str) -> str | None:
+    """Why `text` is not JSON that fits `schema`. `None` if it fits, or if that cannot be checked."""
+    try:
+        return check_json(schema, text)
+    except Uncheckable:
+        return None
+
+
+def check_json(schema: Schema, text: str) -> str | None:
+    """Like `schema_error`, but raises `Uncheckable` where the answer is unknown."""
+    try:
+        value = msgspec.json.decode(text)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise Uncheckable("the JSON is nested too deeply, or holds too large a number") from error
+    except ValueError as error:
+        return f"not JSON: {str(error).removeprefix('JSON is malformed: ')}"
+    return _checkers.get(schema).check(value, len(text))
+
+
+class _Checker:
+    def __init__(self, schema: Schema) -> None:
+        self.safe = SafeSchema(schema)
+        try:
+            self._validator = jsonschema_rs.Draft202012Validator(
+                {"allOf": [self.safe.root], "$defs": self.safe.definitions},
+                pattern_options=LINEAR_PATTERNS,
+                mask="the value",
+                offline=True,
+            )
+        except ValueError as error:
+            raise Uncheckable(f"the schema is not valid: {_first_line(error)}") from error
+
+    def check(self, value: Any, chars: int) -> str | None:
+        if self.safe.size * chars > 2 * _MAX_STEPS:  # A value takes two characters at least.
+            self._count_steps(value)
+        try:
+            self._validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            path = "".join(f"/{step}" for step in error.instance_path)
+            return (f"{path}: {error.message}" if path else error.message)[:_MAX_MESSAGE_CHARS]
+        except ValueError as error:
+            raise Uncheckable(_first_line(error)) from error
+        return None
+
+    def _count_steps(self, value: Any) -> None:
+        """Walks every pair of a subschema and a value that the validator might."""
+        steps = 0.0
+        walks = [iter([(self.safe.root, value)])]
+        while walks:
+            if (pair := next(walks[-1], None)) is None:
+                walks.pop()
+                continue
+            node, value = pair
+            steps += 1
+            if isinstance(node, dict):
+                steps += _own_steps(node, value)
+                walks.append(self._applied(node, value))
+            if steps > _MAX_STEPS or len(walks) > 2 * MAX_DEPTH:
+                raise Uncheckable("checking this answer against the schema would take too long")
+
+    def _applied(self, node: dict[str, Any], value: Any) -> Iterator[tuple[Schema, Any]]:
+        for key, part in node.items():
+            match key, value:
+                case "$ref", _:
+                    yield self.safe.definitions[part.rpartition("/")[2]], value
+                case "not" | "if" | "then" | "else", _:
+                    yield part, value
+                case "allOf" | "anyOf" | "oneOf", _:
+                    yield from ((branch, value) for branch in part)
+                case "dependentSchemas", dict():
+                    yield from ((branch, value) for branch in part.values())
+                case "properties", dict():
+                    yield from ((part.get(name, True), item) for name, item in value.items())
+                case "patternProperties", dict():
+                    yield from ((branch, item) for branch in part.values() for item in value.values())
+                case "additionalProperties", dict():
+                    named = node.get("properties", ())
+                    yield from ((part, item) for name, item in value.items() if name not in named)
+                case "propertyNames", dict():
+                    yield from ((part, name) for name in value)
+                case "prefixItems", list():
+                    yield from zip(part, value, strict=False)
+                case "items" | "contains", list():
+                    yield from ((part, item) for item in value)
+
+
+def _own_steps(node: dict[str, Any], value: Any) -> float:
+    steps: float = node[WEIGHT] - 1
+    if isinstance(value, str):
+        steps += len(value) * (node.get(PATTERN_WEIGHT, 0) + 0.01) / 10
+    elif isinstance(value, dict) and PATTERN_WEIGHT in node:
+        steps += sum(map(len, value)) * node[PATTERN_WEIGHT] / 10
+    return steps
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:_MAX_MESSAGE_CHARS]
+
+
+class _Checkers:
+    """The schemas used last, bounded in number and in bytes. Refusals are kept too: they cost as much."""
+
+    def __init__(self, max_count: int, max_bytes: int) -> None:
+        self._max_count, self._max_bytes = max_count, max_bytes
+        self._kept: OrderedDict[bytes, _Checker | str] = OrderedDict()
+        self._bytes = 0
+        self._lock = Lock()
+
+    def get(self, schema: Schema) -> _Checker:
+        try:
+            key = msgspec.json.encode(schema)
+        except (RecursionError, ValueError) as error:
+            raise Uncheckable("the schema cannot be written as JSON") from error
+        if len(key) > MAX_SCHEMA_BYTES:
+            raise Uncheckable(f"the schema is over {MAX_SCHEMA_BYTES >> 10} KiB")
+        with self._lock:
+            if key not in self._kept:
+                self._add(key, schema)
+            self._kept.move_to_end(key)
+            checker = self._kept[key]
+        if isinstance(checker, str):
+            raise Uncheckable(checker)
+        return checker
+
+    def _add(self, key: bytes, schema: Schema) -> None:
+        try:
+            self._kept[key] = _Checker(schema)
+        except Uncheckable as error:
+            self._kept[key] = str(error)
+        self._bytes += len(key)
+        while len(self._kept) > self._max_count or self._bytes > self._max_bytes:
+            self._bytes -= len(self._kept.popitem(last=False)[0])
+
+
+_checkers = _Checkers(max_count=512, max_bytes=2 << 20)
