@@ -1,0 +1,64 @@
+"""What a judge worker and an operator need from a queue."""
+
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from cuelight_core.queue.message import Unreadable, decode_sample
+from cuelight_core.records.sample import Sample
+
+# A worker that dies takes all that it holds with it. After this many deaths a sample is handed out alone,
+SUSPECT_AFTER = 2
+# so that only the one to blame gets this far.
+BURY_AFTER = 4
+CRASHED_WORKERS = f"{BURY_AFTER} workers died while they held it"
+
+
+@dataclass(frozen=True, eq=False)
+class Delivery:
+    sample: Sample
+    receipt: Hashable  # Means something to the queue alone.
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    """It shows no text. `exchange` is empty where the message is no sample at all."""
+
+    id: str
+    buried_at_ms: int
+    reason: str
+    exchange: str
+    size_bytes: int
+
+    @classmethod
+    def of(cls, letter_id: str, buried_at_ms: int, reason: str, body: bytes) -> "DeadLetter":
+        try:
+            exchange = decode_sample(body).exchange
+        except Unreadable:
+            exchange = ""
+        return cls(letter_id, buried_at_ms, reason, exchange, len(body))
+
+
+class Queue(Protocol):
+    """Blocking and thread-safe. Delivery is at least once."""
+
+    def poll(self, limit: int, wait_seconds: float) -> list[Delivery]:
+        """Up to `limit` samples, pairs first. Each is the caller's until it is acknowledged or buried."""
+
+    def ack(self, deliveries: Iterable[Delivery]) -> None:
+        """In any order, once the results are stored."""
+
+    def bury(self, delivery: Delivery, reason: str) -> None:
+        """Move a sample to the dead letters."""
+
+    def lag(self) -> int | None:
+        """How many samples are unfinished; `None` while the broker cannot say."""
+
+    def dead_letters(self, limit: int) -> list[DeadLetter]:
+        """The oldest first."""
+
+    def replay(self, ids: Collection[str] | None = None) -> int:
+        """Queue the named dead letters again, or all of them. Returns how many."""
+
+    def close(self) -> None:
+        """Give back what is unfinished."""

@@ -1,0 +1,61 @@
+"""What the outbox holds, and what a queue hands out."""
+
+from typing import Self
+
+from msgspec import DecodeError, Struct, json
+
+from cuelight_core.records.sample import SAMPLE_VERSION, Sample, SampleReason
+
+
+class Block(Struct, frozen=True):
+    """Rows for one table as JSON lines, which the store takes as they are."""
+
+    table: str
+    lines: bytes
+
+    @property
+    def count(self) -> int:
+        return self.lines.count(b"\n")
+
+    @property
+    def is_text(self) -> bool:
+        return self.table == TEXT_TABLE
+
+
+TEXT_TABLE = "dialogs"
+
+
+class Envelope(Struct, frozen=True):
+    """A sample as JSON, beside what is needed to route, expire and erase it unread."""
+
+    at_ms: int
+    urgent: bool  # A rollout waits for pairs, and a reviewer for a label.
+    user: str
+    key: str
+    body: bytes
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        urgent = sample.reason in (SampleReason.PAIR, SampleReason.LABEL)
+        return cls(
+            sample.at_ms, urgent, sample.user, sample.conversation or sample.exchange, json.encode(sample)
+        )
+
+
+class Unreadable(Exception):
+    """A message that this version cannot take for a sample."""
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def decode_sample(body: bytes) -> Sample:
+    try:
+        # Read first and alone: another version may differ in every other field.
+        version = json.decode(body, type=_Versioned).version
+        if version > SAMPLE_VERSION:
+            raise Unreadable(f"version {version} needs a newer cuelight; upgrade, then replay it")
+        return json.decode(body, type=Sample)
+    except (DecodeError, UnicodeError, RecursionError) as error:
+        raise Unreadable(f"not a sample: {error}") from error

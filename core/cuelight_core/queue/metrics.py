@@ -1,0 +1,12 @@
+"""Metrics of the outbox, the shipper and the queue."""
+
+from prometheus_client import Counter, Gauge
+
+DROPPED = Counter("cuelight_dropped", "Records and texts that were lost, by reason.", ["reason"])
+OUTBOX_BYTES = Gauge("cuelight_outbox_bytes", "Bytes that wait in the outbox.")
+OUTBOX_LIMIT = Gauge("cuelight_outbox_limit_bytes", "The size at which the outbox drops.")
+OUTBOX_AGE = Gauge("cuelight_outbox_oldest_row_age_seconds", "How long the oldest unshipped row has waited.")
+SHIPPED = Counter("cuelight_shipped", "Rows and samples that left the outbox.", ["kind"])
+SHIP_FAILURES = Counter("cuelight_ship_failures", "Failed attempts to ship from the outbox.", ["kind"])
+QUEUE_LAG = Gauge("cuelight_queue_lag_samples", "Samples that no judge worker has finished yet.")
+DEAD_LETTERS = Counter("cuelight_dead_letters", "Samples that were moved to the dead letters.")

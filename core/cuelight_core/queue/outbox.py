@@ -1,0 +1,221 @@
+"""Holds rows and samples on disk until the store, the broker or the judge has taken them."""
+
+import logging
+import shutil
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from msgspec import DecodeError, Struct, json
+
+from cuelight_core.clock import DAY_MS, now_ms
+from cuelight_core.config.root import Config
+from cuelight_core.config.storage import StorageConfig
+from cuelight_core.queue import metrics
+from cuelight_core.queue.drops import Loss, count_drop, unsaved_drops
+from cuelight_core.queue.message import TEXT_TABLE, Block, Envelope
+from cuelight_core.queue.outbox_file import OutboxFile
+from cuelight_core.records.sample import Sample
+from cuelight_core.store.client import encode_rows
+
+log = logging.getLogger(__name__)
+
+# Text stops here, so that records seldom have to push it out.
+_TEXT_SHARE = 0.75
+# One shipment. It bounds the shipper's memory however long the backlog is.
+SHIPMENT_BYTES = 4 * 1024 * 1024
+
+
+class _Owned(Struct):
+    user: str = ""
+
+
+class Outbox:
+    """Thread-safe. Every call blocks."""
+
+    def __init__(self, storage: StorageConfig, text_retention_ms: int) -> None:
+        self.file = OutboxFile(storage.private_dir() / "outbox.sqlite")
+        self.samples_changed = threading.Condition()
+        self._storage = storage
+        self._text_retention_ms = text_retention_ms
+        # Held from reading a shipment to deleting it, so that nothing erased can still arrive afterwards.
+        self._shipping_rows = threading.Lock()
+        self._shipping_samples = threading.Lock()
+        self._dropping = False
+        metrics.OUTBOX_LIMIT.set(storage.outbox_max_bytes)
+        with suppress(sqlite3.Error):  # A full disk must not stop the start. A newer format does.
+            self.file.sizes()
+
+    def put(self, rows: Mapping[str, Sequence[Struct]], samples: Sequence[Sample] = ()) -> None:
+        """Keep all of it in one transaction. What has no room is dropped and counted, text first."""
+        blocks = [Block(table, encode_rows(some)) for table, some in rows.items() if some]
+        envelopes = [Envelope.of(sample) for sample in samples]
+        if not (blocks or envelopes):
+            return
+        if not (loss := self.offer(blocks, envelopes)):
+            self._dropping = False
+            return
+        if not self._dropping:
+            log.warning("dropping text, then records (%s): see storage.outbox_max_bytes and the disk", loss)
+        self._dropping = True
+        count_drop(f"text_{loss}", len(envelopes) + sum(block.count for block in blocks if block.is_text))
+        records = [block for block in blocks if not block.is_text]
+        if records and (loss := self.offer(records, [])):
+            count_drop(loss, sum(block.count for block in records))
+
+    def offer(self, blocks: Sequence[Block], envelopes: Sequence[Envelope]) -> Loss | None:
+        """Keep all of it, or none and say why."""
+        size = sum(len(block.lines) for block in blocks) + sum(len(each.body) for each in envelopes)
+        has_text = bool(envelopes) or any(block.is_text for block in blocks)
+        for _ in range(2):  # The first try may find the file corrupt, and replace it.
+            with suppress(sqlite3.Error):
+                while loss := self._lack_of_room(size, _TEXT_SHARE if has_text else 1):
+                    if has_text or not self._evict_text(loss):
+                        return loss
+                self._write(blocks, envelopes)
+                return None
+        return Loss.DISK_FULL
+
+    def _lack_of_room(self, size: int, share: float) -> Loss | None:
+        used, reusable = self.file.sizes()
+        if used + size > self._storage.outbox_max_bytes * share:
+            return Loss.OUTBOX_FULL
+        free = shutil.disk_usage(self._storage.data_dir).free + reusable
+        return Loss.DISK_FULL if (free - size) * share < self._storage.min_free_bytes else None
+
+    def _evict_text(self, loss: Loss) -> int:
+        """Drop some text that waits: dialogs, then the oldest samples, and pairs last."""
+        with self.file.transaction() as db:
+            dialogs = db.execute(
+                "DELETE FROM blocks WHERE seq IN (SELECT seq FROM blocks WHERE target = ? LIMIT 16) RETURNING count",
+                [TEXT_TABLE],
+            ).fetchall()
+            samples = (
+                "DELETE FROM samples WHERE seq IN (SELECT seq FROM tickets ORDER BY urgent, seq LIMIT 16)"
+            )
+            evicted: int = sum(count for (count,) in dialogs) or db.execute(samples).rowcount
+        count_drop(f"text_{loss}", evicted)
+        return evicted
+
+    def _write(self, blocks: Sequence[Block], envelopes: Sequence[Envelope]) -> None:
+        with self.file.transaction() as db:
+            db.executemany(
+                "INSERT INTO blocks (at_ms, target, count, lines) VALUES (?, ?, ?, ?)",
+                [(now_ms(), block.table, block.count, block.lines) for block in blocks],
+            )
+            for each in envelopes:
+                seq = db.execute(
+                    "INSERT INTO samples (at_ms, urgent, user, key, body) VALUES (?, ?, ?, ?, ?)",
+                    (each.at_ms, each.urgent, each.user, each.key, each.body),
+                ).lastrowid
+                db.execute("INSERT INTO tickets (seq, urgent) VALUES (?, ?)", (seq, each.urgent))
+        if envelopes:
+            with self.samples_changed:
+                self.samples_changed.notify_all()
+
+    def save_drops(self) -> None:
+        """Past any limit: the count of what was lost is the last thing to lose."""
+        with unsaved_drops() as drops:
+            if drops:
+                self._write([Block("drops", encode_rows(drops))], [])
+
+    def ship_rows(self, send: Callable[[list[Block]], None]) -> bool:
+        """Send the oldest rows, a block to a table, and delete them. Returns whether more are waiting."""
+        with self._shipping_rows:
+            tables: dict[str, list[bytes]] = defaultdict(list)
+            size = last = 0
+            with self.file.transaction() as db:
+                for last, table, lines in db.execute("SELECT seq, target, lines FROM blocks ORDER BY seq"):  # noqa: B007
+                    tables[table].append(lines)
+                    if (size := size + len(lines)) >= SHIPMENT_BYTES:
+                        break
+            if tables:
+                # Text first, so that whoever sees a record finds its dialog.
+                blocks = [Block(table, b"".join(lines)) for table, lines in tables.items()]
+                send(sorted(blocks, key=lambda block: not block.is_text))
+                # Delete after sending: a crash then repeats rows instead of losing them.
+                with self.file.transaction() as db:
+                    db.execute("DELETE FROM blocks WHERE seq <= ?", [last])
+                metrics.SHIPPED.labels("rows").inc(sum(block.count for block in blocks))
+            return size >= SHIPMENT_BYTES
+
+    def ship_samples(self, send: Callable[[list[Envelope]], None]) -> bool:
+        """Send the samples whose turn it is, and delete them. Returns whether more are waiting."""
+        with self._shipping_samples:
+            taken: dict[int, Envelope] = {}
+            size = 0
+            with self.file.transaction() as db:
+                for seq, at_ms, urgent, user, key, body in db.execute(
+                    """SELECT seq, at_ms, tickets.urgent, user, key, body FROM tickets JOIN samples USING (seq)
+                    WHERE reason IS NULL ORDER BY tickets.urgent DESC, seq"""
+                ):
+                    taken[seq] = Envelope(at_ms, bool(urgent), user, key, body)
+                    if (size := size + len(body)) >= SHIPMENT_BYTES:
+                        break
+            if taken:
+                send(list(taken.values()))
+                self.delete_samples(taken)
+                metrics.SHIPPED.labels("samples").inc(len(taken))
+            return size >= SHIPMENT_BYTES
+
+    def delete_samples(self, seqs: Iterable[int]) -> None:
+        with self.file.transaction() as db:
+            db.executemany("DELETE FROM samples WHERE seq = ?", [(seq,) for seq in seqs])
+
+    def erase(self, user_hash: str) -> int:
+        """Remove a person's rows, samples and dead letters from the file. Returns how many there were."""
+        if not user_hash:
+            raise ValueError("an empty hash would name everyone who has no user id")
+        with self._shipping_rows, self._shipping_samples, self.file.transaction() as db:
+            erased = db.execute("DELETE FROM samples WHERE user = ?", [user_hash]).rowcount
+            mentions = db.execute("SELECT seq FROM blocks WHERE instr(lines, ?)", [user_hash.encode()])
+            for (seq,) in mentions.fetchall():
+                count, lines = db.execute("SELECT count, lines FROM blocks WHERE seq = ?", [seq]).fetchone()
+                kept = [line for line in lines.splitlines(keepends=True) if not _belongs_to(user_hash, line)]
+                db.execute(
+                    "UPDATE blocks SET count = ?, lines = ? WHERE seq = ?", (len(kept), b"".join(kept), seq)
+                )
+                erased += count - len(kept)
+        self.file.scrub()
+        # Nobody can tell whose text a corrupt file holds.
+        self.file.remove_set_aside(before_ms=float("inf"))
+        return erased
+
+    def expire(self) -> None:
+        """Remove text that has outlived its retention, and shrink the file."""
+        oldest_ms = now_ms() - self._text_retention_ms
+        with self.file.transaction() as db:
+            expired = db.execute("DELETE FROM samples WHERE at_ms < ?", [oldest_ms]).rowcount
+            dialogs = "DELETE FROM blocks WHERE target = ? AND at_ms < ? RETURNING count"
+            expired += sum(count for (count,) in db.execute(dialogs, (TEXT_TABLE, oldest_ms)))
+        count_drop(Loss.TEXT_EXPIRED, expired)
+        self.file.scrub()
+        self.file.remove_set_aside(before_ms=oldest_ms)
+
+    def backlog_seconds(self) -> float:
+        """How long the oldest row has waited for the store; 0 when none waits."""
+        with self.file.transaction() as db:
+            oldest = db.execute("SELECT at_ms FROM blocks ORDER BY seq LIMIT 1").fetchone()
+        return (now_ms() - oldest[0]) / 1000 if oldest else 0
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            self.save_drops()
+        self.file.close()
+
+
+def _belongs_to(user_hash: str, line: bytes) -> bool:
+    try:
+        return json.decode(line, type=_Owned).user == user_hash
+    except DecodeError:
+        return user_hash.encode() in line
+
+
+def open_outbox(config: Config) -> Outbox:
+    return Outbox(config.storage, text_retention_ms(config))
+
+
+def text_retention_ms(config: Config) -> int:
+    return int(getattr(config.privacy, "text_days", 30) * DAY_MS)

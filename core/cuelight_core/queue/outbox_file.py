@@ -1,0 +1,141 @@
+"""The outbox's SQLite file: its format, its transactions, and what happens when it is corrupt."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cuelight_core.clock import now_ms
+from cuelight_core.errors import UserError
+from cuelight_core.queue.drops import Loss, count_drop
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+_SCHEMA = """
+CREATE TABLE blocks (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    at_ms INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    lines BLOB NOT NULL
+);
+CREATE TABLE samples (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    at_ms INTEGER NOT NULL,
+    urgent INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    key TEXT NOT NULL,
+    body BLOB NOT NULL
+);
+-- Apart from the text, so that counting a try does not rewrite it.
+CREATE TABLE tickets (
+    seq INTEGER PRIMARY KEY REFERENCES samples ON DELETE CASCADE,
+    urgent INTEGER NOT NULL,
+    tries INTEGER NOT NULL DEFAULT 0,
+    buried_at_ms INTEGER,
+    reason TEXT
+);
+CREATE INDEX in_turn ON tickets (urgent DESC, seq) WHERE reason IS NULL;
+CREATE INDEX by_age ON samples (at_ms);
+"""
+
+_SETTINGS = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = ON;
+PRAGMA foreign_keys = ON;
+PRAGMA journal_size_limit = 16777216;
+"""
+
+
+def _is_corruption(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class OutboxFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Raises `sqlite3.Error`. A file that turns out corrupt is set aside, and the next call starts anew."""
+        with self._lock:
+            try:
+                self._connection = self._connection or self._open()
+                with self._connection:
+                    yield self._connection
+            except sqlite3.Error as error:
+                if _is_corruption(error):
+                    self._set_aside(error)
+                raise
+
+    def _open(self) -> sqlite3.Connection:
+        try:
+            self.path.touch(mode=0o600)  # SQLite gives its other files the same mode.
+        except OSError as error:
+            raise sqlite3.OperationalError(str(error)) from error
+        db = sqlite3.connect(self.path, check_same_thread=False)
+        try:
+            (found,) = db.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                raise UserError(
+                    f"{self.path} was written by a newer cuelight (format {found}); upgrade this one"
+                )
+            if found == 0:
+                # Numbers start from the clock, so that none held from a file set aside names a new row.
+                first = time.time_ns() // 1000
+                db.executescript(f"""
+                    PRAGMA auto_vacuum = INCREMENTAL;
+                    BEGIN; {_SCHEMA}
+                    INSERT INTO sqlite_sequence VALUES ('blocks', {first}), ('samples', {first});
+                    PRAGMA user_version = {FORMAT}; COMMIT;""")
+            db.executescript(_SETTINGS)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _set_aside(self, error: sqlite3.Error) -> None:
+        self.close()
+        aside = f"{self.path}.corrupt-{now_ms()}"
+        for suffix in ("", "-wal", "-shm"):
+            if (file := Path(f"{self.path}{suffix}")).exists():
+                file.rename(aside + suffix)
+        count_drop(Loss.OUTBOX_CORRUPT)
+        log.error("the outbox is corrupt (%s); moved it to %s and started an empty one", error, aside)
+
+    def remove_set_aside(self, before_ms: float) -> None:
+        for file in self.path.parent.glob(f"{self.path.name}.corrupt-*"):
+            if file.stat().st_mtime * 1000 < before_ms:
+                file.unlink()
+
+    def sizes(self) -> tuple[int, int]:
+        """The bytes in use, and those that the file holds free."""
+        with self.transaction() as db:
+            pages, free, size = (
+                db.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("page_count", "freelist_count", "page_size")
+            )
+        return (pages - free) * size, free * size
+
+    def scrub(self) -> None:
+        """Give free pages back to the disk, and empty the log, which holds copies of deleted rows."""
+        with self.transaction() as db:
+            db.executescript("PRAGMA incremental_vacuum")
+            (busy, _, _) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if busy:
+            raise sqlite3.OperationalError(f"another program is reading {self.path}")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None

@@ -1,0 +1,77 @@
+"""Empties the outbox: rows into the store, and in a fleet samples into Kafka or control's outbox."""
+
+import asyncio
+import logging
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+
+from cuelight_core.config.root import Config
+from cuelight_core.queue import metrics
+from cuelight_core.queue.drops import Loss, count_drop
+from cuelight_core.queue.message import Block
+from cuelight_core.queue.outbox import Outbox
+from cuelight_core.store import Store
+from cuelight_core.tasks import repeat
+
+log = logging.getLogger(__name__)
+
+# Each insert makes a part that the store must merge, and ClickHouse asks for about one a second.
+_SHIP_SECONDS = 0.8
+_EXPIRE_SECONDS = 60
+
+
+class Shipper:
+    """With no `store`, rows go to control. Control itself passes `is_control`: it may share its fleet's config."""
+
+    def __init__(
+        self, config: Config, outbox: Outbox, store: Store | None, *, is_control: bool = False
+    ) -> None:
+        self._outbox = outbox
+        assert store
+        self._lanes = {"rows": partial(self._ship_rows, partial(_insert, store))}
+
+    async def run(self) -> None:
+        # Each lane has its own pace, so that a broker that is down does not hold up the store.
+        await asyncio.gather(
+            repeat(partial(_in_thread, self._outbox.expire), _EXPIRE_SECONDS, "expiring the outbox"),
+            *(repeat(partial(self._drain, kind), _SHIP_SECONDS, f"shipping {kind}") for kind in self._lanes),
+        )
+
+    async def flush(self, seconds: float = 5) -> bool:
+        """Ship all that waits, and say whether that worked in time. What is left stays in the outbox."""
+        drains = (asyncio.wait_for(self._drain(kind), seconds) for kind in self._lanes)
+        return not any(await asyncio.gather(*drains, return_exceptions=True))
+
+    async def _drain(self, kind: str) -> None:
+        with metrics.SHIP_FAILURES.labels(kind).count_exceptions():
+            while await _in_thread(self._lanes[kind]):
+                pass
+
+    def _ship_rows(self, send: Callable[[list[Block]], None]) -> bool:
+        with suppress(sqlite3.Error):  # Shipping is what frees a full disk.
+            self._outbox.save_drops()
+        return self._outbox.ship_rows(send)
+
+
+def _insert(store: Store, blocks: list[Block]) -> None:
+    for block in blocks:
+        store.insert_encoded(block.table, block.lines)
+
+
+async def _in_thread(work: Callable[[], bool | None]) -> bool | None:
+    """Unlike `asyncio.to_thread`, a call that hangs on a server holds up neither other work nor the exit."""
+    outcome: Future[bool | None] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="shipper", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
