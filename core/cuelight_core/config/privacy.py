@@ -1,8 +1,12 @@
 """What text is kept, and in what form."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from cuelight_core.config.section import Section
+from pydantic import Field, model_validator
+
+from cuelight_core.config.section import EnvName, Section
+
+Days = Annotated[int, Field(ge=1, le=36_500)]
 
 
 class PrivacyConfig(Section):
@@ -11,4 +15,20 @@ class PrivacyConfig(Section):
     content: Literal["sampled", "all", "none"] = "sampled"
     """`"sampled"` keeps the text of sampled, flagged and mirrored exchanges."""
     redact: bool = True
-    """Swap known kinds of identifier for stand-ins before text is stored or judged."""
+    """Swap personal identifiers for stand-ins before text is stored or judged. Secrets and media always go."""
+    patterns: tuple[str, ...] = ()
+    """Your own identifiers, as RE2 patterns. Each match is swapped for a stand-in."""
+    presidio: dict[str, str] = {}
+    """Also swap names and places. Maps a language to its spaCy model: `{ en = "en_core_web_lg" }`."""
+    secret_env: EnvName | None = None
+    """The variable that holds the hashing secret. A fleet must set it; one machine makes its own."""
+    text_days: Days = 30
+    """How long dialogs, evidence, comments and the judge's reasoning are kept."""
+    record_days: Days = 400
+    """How long records, which hold no text, are kept."""
+
+    @model_validator(mode="after")
+    def _text_goes_first(self) -> Self:
+        if self.text_days > self.record_days:
+            raise ValueError(f"text_days ({self.text_days}) must not exceed record_days ({self.record_days})")
+        return self

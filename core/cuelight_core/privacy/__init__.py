@@ -1,0 +1,10 @@
+"""Keeps people and secrets out of what is stored.
+
+Ids are hashed with a *secret*. In text, *rules* find identifiers, and each is swapped for a *stand-in*:
+a value of the same shape that belongs to nobody, and is the same wherever the identifier appears.
+"""
+
+from cuelight_core.privacy.redactor import Redactor
+from cuelight_core.privacy.secret import hash_id, load_secret
+
+__all__ = ["Redactor", "hash_id", "load_secret"]

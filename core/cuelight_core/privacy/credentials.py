@@ -1,0 +1,153 @@
+"""Rules for secrets, and for media, which is dropped."""
+
+import re
+
+from cuelight_core.privacy.rules import Rule, Swap
+from cuelight_core.privacy.stand_ins import MARK, StandIns
+
+_VENDOR = (
+    r"sk-(?:proj-|svcacct-|admin-|ant-(?:[a-z]+\d\d-)?|or-v1-)?|[srp]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_"
+    r"|glpat-|xox[abeprs]-|xapp-|hf_|gsk_|xai-|pplx-|r8_|nvapi-|csk-|tvly-|npm_|pypi-|dop_v1_|shpat_|lsv2_"
+    r"|AIza|ya29\.|GOCSPX-|SG\.|AKIA|ASIA"
+)
+# What a stand-in keeps of a secret, so that it still reads as that kind of secret.
+_KEPT = re.compile(rf"(?:(?i:bearer|basic|token) +)?(?:{_VENDOR}|eyJ)?")
+
+_PASSWORD = r"pass(?:word|wd|wort|phrase)|pwd|[Пп]ароль|heslo|contraseña|mot de passe|密码|cvv|cvc"
+_KEY = (
+    r"(?:api|access|secret|private|account|subscription|cuelight)[ _-]?key|client[_-]?secret|authorization"
+    r"|(?:access|refresh|auth|api|session|id)[_-]?token"
+)
+_MAYBE_KEY = r"token|secret|key|credentials?|cookie|signature|sig"  # Also everyday names in code and data.
+_ASSIGNED = r"""(?:[ \t]{0,8}(?:=>|[:=：是])| (?:is|ist|est|es|je|provided):? )[ \t]{0,8}"""
+
+_QUOTE = re.compile(r"""(?<!\\)(\\*+)(["'\n]|\Z)""")
+_BARE_VALUE = re.compile(r"""(?:(?i:bearer|basic|token) )?[^\s"'\\&,;<>`\u3000-\uffff]{1,4096}""", re.ASCII)
+_JSON_NUMBER = re.compile(r"\d{3,}(?![\d.eE])")
+_PLACEHOLDER = re.compile(
+    r"(?i)[<\[{$%].*[>\]}s]|\$[A-Z_]+|your[ _-].*|[*x.•]*|none|null|true|false|string|required"
+)
+_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
+
+
+def _secret(text: str, start: int, end: int, stand_ins: StandIns) -> Swap:
+    value = text[start:end]
+    kept = match.end() if (match := _KEPT.match(value)) and match.end() < len(value) else 0
+    return Swap(start, end, value[:kept] + stand_ins.token(value[kept:]))
+
+
+def _looks_random(value: str, length: int) -> bool:
+    """Words and names break into long runs of one case; keys do not."""
+    changes = len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]", value[:200]))
+    return len(value) >= length and " " not in value and changes >= 3
+
+
+def _found(match: re.Match[str], stand_ins: StandIns) -> Swap:
+    return _secret(match.string, *match.span("secret"), stand_ins)
+
+
+def _vendor_key(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    body = match["body"]
+    # hf_hub_download_url and ASIA_PACIFIC_REGION are names.
+    is_name = re.fullmatch(r"[a-z_.]+|[A-Z.]*_[A-Z_.]*", body) and not match[0].startswith("sk")
+    return Swap(*match.span(), match[0]) if is_name else _found(match, stand_ins)
+
+
+def _after_scheme(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    value = match["secret"]
+    if match[1].lower() == "basic":
+        return _found(match, stand_ins) if _looks_random(value, 12) else None
+    is_word = re.fullmatch(r"[A-Za-z][a-z]*(?:-[a-z]+)?|[A-Z_]+", value) and len(value) < 20
+    return None if is_word else _found(match, stand_ins)
+
+
+def _quoted_end(text: str, start: int, quote: str) -> int:
+    """Where a value ends, given its opening quote with the backslashes that show how deeply it is nested."""
+    for found in _QUOTE.finditer(text, start):
+        escaping = len(found[1]) % (2 * len(quote))
+        if found[2] == "'" and quote[-1] != "'":
+            continue
+        if found[2] == "\n" and quote[-1] == '"' and text.find('"', found.end(), found.end() + 200) >= 0:
+            continue
+        if escaping != 2 * len(quote) - 1 or not found[2]:
+            return found.end(1) - escaping
+    return len(text)
+
+
+def _field(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    text, start, quote = match.string, match.end(), match["quote"]
+    in_query = (
+        not quote
+        and match[0].endswith("=")
+        and re.search(r"[?&][\w-]*\Z", text[max(start - 48, 0) : start - 1])
+    )
+    if quote:
+        # In `["password: ", "x"]` the quote closes a string.
+        if quote != match["closed"] and text[start : start + 1] in ",:]}) \t\r\n":
+            return None
+        end = _quoted_end(text, start, quote)
+    elif bare := (_JSON_NUMBER if match["closed"] else _BARE_VALUE).match(text, start):
+        end = start + len(bare[0].rstrip(".:)]}"))
+    else:
+        return None
+    value = text[start:end]
+    if _PLACEHOLDER.fullmatch(value):
+        return None
+    if match["maybe"]:
+        is_secret = _looks_random(value.replace("; ", ""), 16) or (in_query and len(value) >= 8)
+    else:
+        # Unquoted, "password: required" is prose and `password=args.password` is code.
+        is_word = re.fullmatch(r"[^\W\d]+[?!]?|[a-z]+-[a-z]+|\W+|.{,2}", value) and not _looks_random(
+            value, 8
+        )
+        is_secret = quote or in_query or not (is_word or _CODE.fullmatch(value))
+    return _secret(text, start, end, stand_ins) if is_secret else None
+
+
+def _media(match: re.Match[str], _: StandIns) -> Swap:
+    return Swap(*match.span(), f"[{match[1] if match[1] in ('image', 'audio', 'video') else 'file'}]")
+
+
+def _blob(match: re.Match[str], _: StandIns) -> Swap:
+    is_encoded = all(re.search(kind, match[0]) for kind in ("[g-z]", "[G-Z]", "[0-9]"))
+    return Swap(*match.span(), "[base64]" if is_encoded else match[0])
+
+
+RULES = (
+    Rule(
+        ";base64,",
+        r"data:(\w{1,20})/[\w.+;=-]{1,100};base64,(?:[\w+/=-]++(?:\r?\n(?=[\w+/=]{40}))?)++",
+        _media,
+    ),
+    Rule(
+        "PRIVATE KEY",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s{0,99}+(?:[\w-]{1,20}: [\w,. -]{1,80}+\s{1,99}+){0,3}"
+        r"(?P<secret>[\w+/=]++(?:\s{1,99}+(?:[\w+/=]{16,}+|[\w+/=]++(?=\s{0,99}+(?:-----|=))))*+)",
+        _found,
+    ),
+    Rule(r"eyJ[\w-]{8}", r"(?P<secret>eyJ(?<![\w-]eyJ)[\w-]{8,}+(?:\.[\w-]++){1,4})", _found),
+    Rule(
+        rf"\b(?:{_VENDOR})[\w*-]{{12}}",
+        rf"\b(?P<secret>(?:{_VENDOR})(?P<body>[\w-][\w*-]{{11,}}+(?:\.[\w-]{{16,}}+)*+))",
+        _vendor_key,
+    ),
+    Rule(
+        r"(?i)(?:bearer|basic) \S{8}",
+        r"(?i)\b(bearer|basic) (?P<secret>[\w~+/-][\w.~+/-]{6,4096}[\w=]=?)",
+        _after_scheme,
+    ),
+    Rule(r"://\S*:\S+@", r"""://[^\s/:@"'\\]{0,200}+:(?P<secret>[^\s/"'\\]{1,200})@""", _found),
+    Rule(r"hooks\.slack\.com", r"hooks\.slack\.com/services/(?P<secret>[\w/]++)", _found),
+    Rule(
+        rf"""(?i)(?:{_PASSWORD}|{_KEY}|{_MAYBE_KEY})(?:\\*["'])?{_ASSIGNED}""",
+        rf"""(?i)(?:{_PASSWORD}|{_KEY}|(?P<maybe>{_MAYBE_KEY}))(?P<closed>\\{{0,7}}["'])?{_ASSIGNED}"""
+        r"""(?P<quote>\\{0,7}["'])?""",
+        _field,
+    ),
+    Rule(
+        r"[A-Za-z0-9+/]{64}",
+        r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{256,}+|(?:[A-Za-z0-9+/]{60,76}+\r?\n){4,}+[A-Za-z0-9+/]*+)=*+",
+        _blob,
+    ),
+    Rule(MARK, f"(?P<secret>{MARK}[a-z]++)", _found),
+)

@@ -1,0 +1,186 @@
+"""Rules for phone, card, account and identity numbers.
+
+A number is swapped when its shape and checksum leave little doubt, or when the words before it say what it is.
+"""
+
+import re
+from collections.abc import Callable
+from importlib import import_module
+
+from cuelight_core.privacy.rules import Check, Rule, Swap, cue
+from cuelight_core.privacy.stand_ins import StandIns, digits_of, is_stand_in_number
+
+_GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
+# Not part of a word, a decimal fraction, an amount, or an id such as a UUID.
+_START = r"(?<![A-Za-z0-9$€£¥])(?<!\d\.)(?<![0-9a-f]{4}-)"
+_END = r"(?![A-Za-z0-9]|\.\d|-[0-9a-f]{4})"
+_SEVEN_DIGITS = rf"\d(?:(?:{_GAP}|[()/]){{0,3}}\d){{6}}"
+
+_after_phone = cue(
+    r"(?:tele|cell|smart)?phone|t[eé]l\b|t[eé]l[eé](?:f|ph)on|mobil|móvil|cell\b|celular|fax|whatsapp|sms\b|handy"
+    r"|call (?:me|us|him|her|them|back|at|on)|(?:reach|text|contact) me|my number|rufnummer|portable|appele|ll[aá]m[ae]"
+    r"|(?:za)?volej|тел\b|телефон|моб|(?:по|пере)?звони|电话|手机|致电"
+)
+_after_card = cue(
+    r"(?:credit|debit|master)?card|visa|amex|(?:kredit)?kart[aeuy]|carte|tarjeta|карт[аыуе]|卡号|银行卡"
+)
+_after_id = cue(
+    r"ssn|social.security|national.(?:id|insurance)|tax.?(?:id|file|payer)|i?tin\b|nhs|aadhaar|social.insurance"
+    r"|passport|инн\b|снилс|паспорт|rodn[éeý]\w*.[čc][íi]sl|r\.?č\b|steuer.?(?:id|nummer)|idnr|identifikationsnummer"
+    r"|reisepass|dni\b|seguridad social|pasaporte|s[ée]curit[ée] sociale|nir\b|passeport|身份证|护照"
+)
+_after_reference = cue(
+    r"order|invoice|tracking|ticket|ref\b|reference|sku|isbn|serial|part\b|item|product|transaction|заказ|objedn"
+    r"|bestell|rechnung|pedido|factur|commande|订单",
+    reach=12,
+)
+
+_ISSUED_CARD = re.compile(r"(?:4|5[0-8]|2[2-7]|6|35)\d+")
+_SHORT_CARD = re.compile(r"3[47]\d{13}|3[0689]\d{12}")
+_DATE_OR_ADDRESS = re.compile(
+    r"(?:19|20)\d\d([./-])\d\d?\1\d\d?\b|\d\d?([./-])\d\d?\2(?:19|20)\d\d\b|\d+\.\d+$"
+)
+
+
+def _valid(scheme: str, value: str) -> bool:
+    return bool(import_module(f"stdnum.{scheme}").is_valid(value))
+
+
+def _number(hint: str, shape: str, check: Check, first: str = r"\d") -> Rule:
+    def unless_swapped(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+        if is_stand_in_number(digits_of(match[0])):
+            return Swap(*match.span(), match[0])
+        return check(match, stand_ins)
+
+    return Rule(hint, f"(?={first}){_START}(?:{shape}){_END}", unless_swapped)
+
+
+def _card(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    number = digits_of(match[0])
+    issued = (_ISSUED_CARD if len(number) >= 16 else _SHORT_CARD).fullmatch(number)
+    # A mistyped card number still gives the card away.
+    if (issued and _valid("luhn", number)) or (len(number) <= 16 and _after_card(match)):
+        return Swap(*match.span(), stand_ins.card(match[0]))
+    return None
+
+
+def _longest(match: re.Match[str], accepts: Callable[[str], bool]) -> str | None:
+    """The most groups of a match that pass, since it may have run on into the next word or number."""
+    ends = [group.end() for group in re.finditer(r"\w+", match[0])]
+    return next(filter(accepts, (match[0][:end] for end in reversed(ends))), None)
+
+
+def _iban(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    from stdnum import iban
+
+    value = _longest(match, lambda value: len(value) >= 15 and iban.is_valid(value, check_country=False))
+    return Swap(match.start(), match.start() + len(value), stand_ins.iban(value)) if value else None
+
+
+def _dials(number: str, *regions: str | None, strictly: bool = True) -> bool:
+    import phonenumbers
+
+    test = phonenumbers.is_valid_number if strictly else phonenumbers.is_possible_number
+    try:
+        return any(test(phonenumbers.parse(number, region)) for region in regions)
+    except phonenumbers.NumberParseException:
+        return False
+
+
+def _international_phone(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    from phonenumbers import COUNTRY_CODE_TO_REGION_CODE
+
+    number = digits_of(match[0])
+    country = next((number[:n] for n in (1, 2, 3) if int(number[:n]) in COUNTRY_CODE_TO_REGION_CODE), "")
+    if not country or re.fullmatch(r"\+\d+\.\d{1,6}|\+\d{1,3}(?:\D000)+", match[0]):
+        return None
+    value = (
+        _longest(match, lambda value: is_stand_in_number(digits_of(value)[len(country) :]))
+        or _longest(match, lambda value: len(digits_of(value)) >= 9 and _dials(value, None))
+        or _longest(match, lambda value: len(digits_of(value)) >= 8 and _dials(value, None, strictly=False))
+    )
+    return Swap(match.start(), match.start() + len(value), stand_ins.phone(value, country)) if value else None
+
+
+def _american_phone(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    number = digits_of(match[0])
+    only_spaced = match[0].replace(" ", "").isdecimal()
+    if not _after_phone(match) and (_after_reference(match) or (only_spaced and not _dials(number, "US"))):
+        return None
+    return Swap(*match.span(), stand_ins.phone(match[0], number[:-10]))
+
+
+def _phone_in(*regions: str) -> Check:
+    def check(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+        if _DATE_OR_ADDRESS.match(match[0]) or _after_reference(match):
+            return None
+        value = _longest(match, lambda value: len(digits_of(value)) >= 10 and _dials(value, *regions))
+        return Swap(match.start(), match.start() + len(value), stand_ins.phone(value)) if value else None
+
+    return check
+
+
+def _id_of(scheme: str | None) -> Check:
+    def check(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+        if _after_reference(match) or (scheme and not _valid(scheme, match[0])):
+            return None
+        return Swap(*match.span(), stand_ins.national_id(match[0]))
+
+    return check
+
+
+def _announced(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
+    if _DATE_OR_ADDRESS.match(match[0]):
+        return None
+    if _after_id(match):
+        return Swap(*match.span(), stand_ins.national_id(match[0]))
+    if _after_phone(match) and not _after_reference(match):
+        return Swap(*match.span(), stand_ins.phone(match[0]))
+    return None
+
+
+def _digits(shape: str, check: Check, first: str = r"\d") -> Rule:
+    """A rule whose shape is plain enough to be its own hint."""
+    return _number(shape, shape, check, first)
+
+
+RULES = (
+    Rule(
+        r"(?i)\b[a-z]{2}\d\d(?:[ \xa0-]?[a-z0-9]{4}){2}[ \xa0-]?\d",
+        r"\b[A-Za-z]{2}\d\d(?:[ \xa0-]?[A-Za-z0-9]{4}){2,7}(?:[ \xa0-]?[A-Za-z0-9]{1,3})?\b",
+        _iban,
+    ),
+    _digits(r"\d{17}[\dXx]", _id_of("cn.ric")),
+    _digits(rf"\d{{14,19}}|\d{{4}}(?:{_GAP}\d{{4}}){{3}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}", _card),
+    _digits(rf"\d{{4}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}", _card),
+    _digits(r"\d{3}-\d\d-\d{4}", _id_of(None)),  # A US social security number has no checksum.
+    _digits(
+        r"[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", _id_of(None), "[A-Z]"
+    ),  # Nor has a British one.
+    _digits(r"\d{3}-\d{3}-\d{3}[ -]\d\d", _id_of(None)),  # Russia's SNILS.
+    _digits(r"\d{12}", _id_of("ru.inn")),
+    _digits(r"\d{6} ?/ ?\d{3,4}", _id_of("cz.rc")),
+    _digits(r"\d\d ?\d{3} ?\d{3} ?\d{3}", _id_of("de.idnr")),
+    _digits(r"\d\d\.?\d{3}\.?\d{3}-?[A-Za-z]", _id_of("es.dni")),
+    _digits(r"[XYZ]-?\d{7}-?[A-Z]", _id_of("es.nie"), "[XYZ]"),
+    _digits(r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d", _id_of("mx.curp"), "[A-Z]"),
+    _digits(r"[12] ?\d\d ?[01]\d ?\d[\dAB] ?\d{3} ?\d{3} ?\d\d", _id_of("fr.nir")),
+    Rule(
+        rf"\+ ?\(?{_SEVEN_DIGITS}",
+        rf"\+(?<![\d)]\+)[1-9](?:(?:{_GAP}|[()/]){{0,3}}\d){{7,17}}",
+        _international_phone,
+    ),
+    _digits(
+        rf"(?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}", _american_phone, r"[\d(]"
+    ),
+    _digits(rf"8{_GAP}?\(?[3489]\d\d\)?{_GAP}?\d{{3}}{_GAP}?\d\d{_GAP}?\d\d", _phone_in("RU"), "8"),
+    _digits(rf"1[3-9]\d{_GAP}?\d{{4}}{_GAP}?\d{{4}}", _phone_in("CN"), "1"),
+    _digits(
+        rf"\(?0[1-9]\d{{0,3}}\)?(?:{_GAP}|/)\d(?:{_GAP}?\d){{5,8}}|0(?:7\d{{9}}|1[5-7]\d{{8,9}})",
+        _phone_in("GB", "FR", "DE", "CN"),
+        "[0(]",
+    ),
+    _number(
+        _SEVEN_DIGITS, rf"[A-Z]{{0,2}}\(?\d(?:(?:{_GAP}|[()/]){{0,2}}\d){{6,17}}", _announced, r"[\d(A-Z]"
+    ),
+)
