@@ -1,16 +1,48 @@
 """The model that judges."""
 
-from cuelight_core.config.section import EnvName, Rate, Section, Url
+from typing import Annotated, Any, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from cuelight_core.config.section import ConfigPath, EnvName, Rate, Section, Url
+
+_OUR_FIELDS = frozenset({"model", "messages", "response_format", "stream", "n"})
 
 
 class JudgeConfig(Section):
     """Any OpenAI-compatible chat endpoint. Without this section, only code checks answers."""
 
-    model: str
-    """The judge's model."""
+    model: Annotated[str, Field(min_length=1)]
+    """The judge's model. Name a dated version: when an alias moves, calibration is void."""
     base_url: Url | None = None
     """By default, the upstream's."""
     api_key_env: EnvName | None = None
-    """The variable that holds the judge's key."""
+    """The variable that holds the judge's key. With no `base_url`, the upstream's is the default."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Request fields to send, such as `{ temperature = 0 }`. None are sent by default."""
     sample_rate: Rate = 0.02
     """The share of dialogs in the uniform sample. Every shadow pair is judged."""
+    rubric_file: ConfigPath | None = None
+    """Your rubric, in place of the built-in one."""
+    rubric_files: dict[str, ConfigPath] = Field(default_factory=dict)
+    """Rubrics by `x-cuelight-tag`, such as `{ billing = "rubrics/billing.toml" }`."""
+    daily_budget_usd: NonNegativeFloat = 10
+    """What all judge workers together may spend in a UTC day."""
+    daily_budget_tokens: NonNegativeInt = 5_000_000
+    """The daily cap where the judge's model has no known price."""
+    concurrency: PositiveInt = 8
+    """Per worker: calls in flight."""
+    timeout_seconds: PositiveFloat = 120
+    """How long one call may take."""
+    attempts: PositiveInt = 4
+    """Calls to make for one verdict before it is unscored."""
+    outage_seconds: NonNegativeFloat = 300
+    """How long the worker holds a sample for a judge that is down, before calls count as attempts."""
+    max_dialog_chars: Annotated[int, Field(ge=1000)] = 100_000
+    """A longer dialog is cut to this size before the judge reads it."""
+
+    @model_validator(mode="after")
+    def _leaves_our_fields_alone(self) -> Self:
+        if fixed := _OUR_FIELDS & self.params.keys():
+            raise ValueError(f"params cannot set {min(fixed)}: reading the verdict depends on it")
+        return self

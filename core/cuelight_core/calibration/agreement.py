@@ -1,0 +1,111 @@
+"""The figures that compare a judge with people."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cuelight_core.records.label import Comparison
+from cuelight_core.records.score import Mode, Outcome
+from cuelight_core.stats.agreement import cohens_kappa
+
+# Reports name a pair's answers as a labels file does: A is the baseline's, and B the candidate's.
+CLASSES = {
+    Mode.POINTWISE: {Outcome.PASS: "pass", Outcome.FAIL: "fail"},
+    Mode.PAIRWISE: {Outcome.LOSS: "A", Outcome.WIN: "B", Outcome.TIE: "tie"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement:
+    mode: Mode
+    labels: int  # Those that the judge gave a verdict on. The figures below count only these.
+    unscored: int
+    decided_by_code: int
+    kappa: float | None
+    kappa_interval: tuple[float, float] | None
+    agreement: float | None
+    confusion: dict[str, dict[str, int]]  # By label, then by verdict.
+    recall_on_bad: float | None  # Of the answers that people failed or ranked lower, those the judge did too.
+    length_bias: float | None  # How much more often than people the judge favours long answers.
+    # Pairs only.
+    order_consistency: float | None = None
+    first_position_rate: float | None = None  # Of the calls that named a winner; 0.5 is unbiased.
+    tie_share: float | None = None
+
+    def labelled(self, name: str) -> int:
+        return sum(self.confusion[name].values())
+
+    def judged(self, name: str) -> int:
+        return sum(verdicts[name] for verdicts in self.confusion.values())
+
+
+def measure_agreement(mode: Mode, comparisons: Sequence[Comparison]) -> Agreement:
+    # The judge earns no credit for what code decided.
+    asked = [item for item in comparisons if item.decided_by == "judge"]
+    scored = [item for item in asked if item.outcome != Outcome.UNSCORED]
+    pairs = scored if mode == Mode.PAIRWISE else []
+    names = CLASSES[mode]
+    counts = Counter((item.label, item.outcome) for item in scored)
+    kappa = cohens_kappa([[counts[label, verdict] for verdict in names] for label in names])
+    return Agreement(
+        mode=mode,
+        labels=len(scored),
+        unscored=len(asked) - len(scored),
+        decided_by_code=len(comparisons) - len(asked),
+        kappa=kappa.value if kappa else None,
+        kappa_interval=(kappa.low, kappa.high) if kappa else None,
+        agreement=_share(item.outcome == item.label for item in scored),
+        confusion={names[label]: {names[said]: counts[label, said] for said in names} for label in names},
+        recall_on_bad=_share(
+            item.outcome == item.label for item in scored if item.label not in (Outcome.PASS, Outcome.TIE)
+        ),
+        length_bias=_pair_length_bias(pairs) if pairs else _single_length_bias(scored),
+        order_consistency=_share(pair.baseline_first == pair.candidate_first for pair in pairs),
+        first_position_rate=_share(
+            outcome == first_wins
+            for pair in pairs
+            for outcome, first_wins in [
+                (pair.baseline_first, Outcome.LOSS),
+                (pair.candidate_first, Outcome.WIN),
+            ]
+            if outcome != Outcome.TIE
+        ),
+        tie_share=_share(pair.outcome == Outcome.TIE for pair in pairs),
+    )
+
+
+def _share(facts: Iterable[bool]) -> float | None:
+    counts = Counter(facts)
+    return counts[True] / counts.total() if counts else None
+
+
+def _gap(first: float | None, second: float | None) -> float | None:
+    return None if first is None or second is None else first - second
+
+
+def _pair_length_bias(pairs: Sequence[Comparison]) -> float | None:
+    """The share of the judge's winners that are the longer answer, less the same share of people's."""
+    unequal = [pair for pair in pairs if pair.answer_chars != pair.baseline_chars]
+
+    def longer_wins(outcomes: Iterable[Outcome]) -> float | None:
+        return _share(
+            (outcome == Outcome.WIN) == (pair.answer_chars > pair.baseline_chars)
+            for pair, outcome in zip(unequal, outcomes, strict=True)
+            if outcome != Outcome.TIE
+        )
+
+    return _gap(longer_wins(pair.outcome for pair in unequal), longer_wins(pair.label for pair in unequal))
+
+
+def _single_length_bias(answers: Sequence[Comparison]) -> float | None:
+    """How much more lenient than people the judge is on the longer half than on the shorter."""
+    by_length = sorted(answers, key=lambda answer: answer.answer_chars)
+    middle = len(by_length) // 2
+
+    def leniency(half: Sequence[Comparison]) -> float | None:
+        return _gap(
+            _share(answer.outcome == Outcome.PASS for answer in half),
+            _share(answer.label == Outcome.PASS for answer in half),
+        )
+
+    return _gap(leniency(by_length[middle:]), leniency(by_length[:middle]))

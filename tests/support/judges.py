@@ -1,0 +1,51 @@
+"""Scripted judges, and a calibration to go with them."""
+
+import json
+import re
+
+from cuelight_cli.scripted import Reply
+from cuelight_core.calibration import calibrate
+from cuelight_core.clock import now_ms
+from cuelight_core.records.label import Comparison, StoredCalibration
+from cuelight_core.records.score import Mode, Outcome
+
+
+def trust(store, mode, model="judge-1", rubric_hash="r1", at_ms=None):
+    """Store a calibration under which this series may gate."""
+    classes = (Outcome.PASS, Outcome.FAIL) if mode == Mode.POINTWISE else (Outcome.WIN, Outcome.LOSS)
+    agreeing = [Comparison(label=c, outcome=c, baseline_first=c, candidate_first=c) for c in classes * 20]
+    at_ms = at_ms or now_ms()
+    run = StoredCalibration(
+        at_ms=at_ms,
+        mode=mode,
+        judge_model=model,
+        rubric_hash=rubric_hash,
+        oldest_label_ms=at_ms,
+        report=json.dumps(vars(calibrate(mode, agreeing))),
+    )
+    store.insert("calibrations", [run])
+
+
+def blocks(call):
+    """The quoted blocks of a judge's prompt, by name. Of blocks that share a name, the last."""
+    mark = re.search(r"[0-9a-f]{12}", call.last_text)[0]
+    return dict(re.findall(rf"^<(\w+)-{mark}>\n(.*?)\n</\1-{mark}>$", call.last_text, re.S | re.M))
+
+
+def verdict(call, passed=True, winner="tie", **reply):
+    """A reply that fills in the schema that the call sent."""
+    fields = call.body["response_format"]["json_schema"]["schema"]["properties"]
+    filled = {
+        name: passed if field["type"] == "boolean" else field.get("enum", [f"The {name}."])[not passed and -1]
+        for name, field in fields.items()
+    }
+    return Reply(json.dumps(filled | ({"winner": winner} if "winner" in fields else {})), **reply)
+
+
+def fair_judge(call, **reply):
+    """Fails an answer that holds "BAD", and prefers one that does not."""
+    shown = blocks(call)
+    if "answer" in shown:
+        return verdict(call, passed="BAD" not in shown["answer"], **reply)
+    a_is_bad, b_is_bad = "BAD" in shown["answer_a"], "BAD" in shown["answer_b"]
+    return verdict(call, winner="tie" if a_is_bad == b_is_bad else "AB"[a_is_bad], **reply)
