@@ -6,9 +6,13 @@ from cuelight_core.config.section import Section
 
 
 class PriceConfig(Section):
-    """A model's price in dollars per million tokens. It stands above the built-in list."""
+    """Dollars per million tokens of a model. It stands above a reported cost and the built-in list."""
 
     input: NonNegativeFloat
     """Input tokens."""
     output: NonNegativeFloat
     """Output tokens, reasoning included."""
+    cached_input: NonNegativeFloat | None = None
+    """Input tokens read from the provider's cache. By default, the price of `input`."""
+    cache_write: NonNegativeFloat | None = None
+    """Input tokens written to the provider's cache. By default, the price of `input`."""

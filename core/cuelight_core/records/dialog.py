@@ -73,6 +73,10 @@ class Usage(Struct, omit_defaults=True, gc=False):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     reported_cost: float | None = None
+    # These three matter only to the bill.
+    unlisted_output_tokens: int = 0  # Reasoning that xAI and Gemini charge but leave out of `output_tokens`.
+    cache_write_1h_tokens: int = 0  # The part of `cache_write_tokens` that is kept for an hour.
+    web_searches: int = 0
 
 
 class Answer(Struct, omit_defaults=True, gc=False):
@@ -81,11 +85,13 @@ class Answer(Struct, omit_defaults=True, gc=False):
     text: str = ""
     tool_calls: list[ToolCall] = []
     refusal: str = ""  # OpenAI's own refusal field.
+    has_other_output: bool = False  # An image, audio or a built-in tool's action: not empty, but not text.
     finish_reason: str | None = None  # In the provider's words.
+    id: str = ""  # The provider's, which may be blank or repeated.
     model: str = ""
     usage: Usage = field(default_factory=Usage)
     error: str | None = None  # A `Cause`.
-    error_message: str = ""
+    error_message: str = ""  # "code: message", or the start of a body that says neither.
 
 
 class Dialog(Struct, omit_defaults=True, gc=False):

@@ -100,12 +100,14 @@ class Exchange(Struct, omit_defaults=True, kw_only=True, gc=False):
 
     has_schema: bool = False  # A response format or a called tool's schema was there to check.
     has_tools: bool = False
+    forced_tool: bool = False  # The request demanded a tool call, often only to get structured output.
     called_tools: int = 0
     signals: list[str] = []
     evidence: dict[str, str] = {}
     # A later turn names the answer before it by a hash, so the two meet whichever sidecar saw them.
     answer_key: int = 0
-    previous_answer_key: int = 0
+    response_key: int = 0  # The answer's other name, for apps that leave the history with the provider.
+    previous_answer_key: int = 0  # Either name of the answer before; of several matches, the latest.
     reactions: dict[str, str] = {}  # Signal to evidence: what this request says of the previous answer.
 
     # On a shadow: whether it called the same tools as the live answer, and with the same arguments.

@@ -35,10 +35,12 @@ CREATE TABLE IF NOT EXISTS exchanges (
     capture_cut Bool,
     has_schema Bool,
     has_tools Bool,
+    forced_tool Bool,
     called_tools UInt16,
     signals Array(LowCardinality(String)),
     evidence Map(LowCardinality(String), String),
     answer_key UInt64,
+    response_key UInt64,
     previous_answer_key UInt64,
     reactions Map(LowCardinality(String), String),
     same_tools Nullable(Bool),
@@ -46,7 +48,11 @@ CREATE TABLE IF NOT EXISTS exchanges (
     sampled LowCardinality(String),
     revision UInt32,
     stored_at_ms Int64 DEFAULT toUnixTimestamp64Milli(now64()) CODEC(Delta, LZ4),
-    INDEX by_arrival stored_at_ms TYPE minmax GRANULARITY 1
+    INDEX by_arrival stored_at_ms TYPE minmax GRANULARITY 1,
+    INDEX by_conversation conversation TYPE bloom_filter(0.001) GRANULARITY 1,
+    INDEX by_answer answer_key TYPE bloom_filter(0.001) GRANULARITY 1,
+    INDEX by_response response_key TYPE bloom_filter(0.001) GRANULARITY 1,
+    INDEX by_shadow shadow_of TYPE bloom_filter(0.001) GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(revision)
 PARTITION BY intDiv(at_ms, 86400000)

@@ -1,0 +1,64 @@
+"""Finds a model's price."""
+
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from cuelight_core.config.prices import PriceConfig
+from cuelight_core.prices.rates import Rates, Tiers
+from cuelight_core.records.dialog import Usage
+
+# Listed prices change on a date, or off-peak, and always on the half hour.
+_PERIOD_SECONDS = 1800
+_MAX_NAME_CHARS = 256
+
+
+class PriceBook:
+    def __init__(self, own: Mapping[str, PriceConfig]) -> None:
+        self._own = {model.lower(): _own_rates(price) for model, price in own.items()}
+
+    def knows(self, model: str, host: str = "") -> bool:
+        return model.lower() in self._own or _listed(model, host) is not None
+
+    def cost(self, model: str, usage: Usage, host: str = "", *, resolved: str = "") -> float | None:
+        """Dollars, or None if the price or the usage is unknown.
+
+        `resolved` is the model's name in the reply, which tells more than an alias or a deployment's name.
+        """
+        own = self._own and (self._own.get(model.lower()) or self._own.get(resolved.lower()))
+        if usage.input_tokens is None:
+            return usage.reported_cost
+        if own:
+            return own.cost(usage)
+        if usage.reported_cost is not None:
+            return usage.reported_cost
+        for threshold, rates in _listed(resolved, host) or _listed(model, host) or ():
+            if usage.input_tokens > threshold:
+                return rates.cost(usage)
+        return None
+
+
+def _own_rates(price: PriceConfig) -> Rates:
+    cache_write = price.input if price.cache_write is None else price.cache_write
+    return Rates(
+        input=price.input,
+        cached_input=price.input if price.cached_input is None else price.cached_input,
+        cache_write=cache_write,
+        cache_write_1h=cache_write,
+        output=price.output,
+        reasoning=price.output,
+    )
+
+
+def _listed(model: str, host: str) -> Tiers | None:
+    if not 0 < len(model) <= _MAX_NAME_CHARS:
+        return None
+    return _listed_in_period(model, host, time.time() // _PERIOD_SECONDS)
+
+
+@lru_cache(maxsize=1024)
+def _listed_in_period(model: str, host: str, period: float) -> Tiers | None:
+    from cuelight_core.prices.listed import listed_tiers
+
+    return listed_tiers(model, host, datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC))

@@ -1,0 +1,31 @@
+"""Reads each API's requests and replies, plain or streamed, into one `Prompt` and one `Answer`.
+
+Nothing here raises on bad input. A field of the wrong type loses that field alone, a request that is
+not JSON gives None, and a reply that is not what its API returns gives an answer with an `error`.
+"""
+
+from cuelight_core.wire.chat_request import (
+    messages_from_chat,
+    messages_to_chat,
+    tools_from_chat,
+    tools_to_chat,
+)
+from cuelight_core.wire.cut import parse_cut_answer, parse_cut_request
+from cuelight_core.wire.inflate import inflate
+from cuelight_core.wire.parse import first_output_end, parse_answer, parse_prompt, parse_request
+from cuelight_core.wire.request import Request
+
+__all__ = [
+    "Request",
+    "first_output_end",
+    "inflate",
+    "messages_from_chat",
+    "messages_to_chat",
+    "parse_answer",
+    "parse_cut_answer",
+    "parse_cut_request",
+    "parse_prompt",
+    "parse_request",
+    "tools_from_chat",
+    "tools_to_chat",
+]

@@ -1,0 +1,150 @@
+"""Replies of chat completions and of legacy completions, which differ only in where a choice has its text."""
+
+from msgspec import Struct
+
+from cuelight_core.records.dialog import Answer, ToolCall
+from cuelight_core.records.exchange import Cause
+from cuelight_core.wire.chat_request import Call, Turn
+from cuelight_core.wire.content import answer_text
+from cuelight_core.wire.failure import Fallible, end_stream, fail
+from cuelight_core.wire.lenient import Reader, Shape
+from cuelight_core.wire.sse import pop_done
+from cuelight_core.wire.usage import WireUsage, read_usage
+
+
+class _Media(Shape):
+    id: str | None = None
+    type: str | None = None
+
+
+class _ReplyTurn(Turn):
+    audio: _Media | None = None
+    images: list[_Media] | None = None
+
+    @property
+    def has_media(self) -> bool:
+        return bool(self.images or (self.audio and self.audio.id))
+
+
+class _Choice(Fallible):
+    index: int | None = None
+    message: _ReplyTurn | None = None
+    delta: _ReplyTurn | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+
+    @property
+    def failure(self) -> str:
+        return super().failure or ("error" if self.finish_reason == "error" else "")
+
+
+class _Groq(Fallible):
+    usage: WireUsage | None = None
+
+
+class _Completion(Fallible):
+    """A whole reply, or one chunk of a stream."""
+
+    id: str | None = None
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: WireUsage | None = None
+    x_groq: _Groq | None = None
+
+
+_COMPLETION = Reader(_Completion)
+
+
+def parse_chat_reply(data: bytes) -> Answer | None:
+    reply = _COMPLETION.read(data)
+    if reply is None or reply.choices is None:
+        return None
+    choice = next((choice for choice in reply.choices if not choice.index), None) or _Choice()
+    turn = choice.message or choice.delta or _ReplyTurn(choice.text)
+    answer = Answer(
+        text=answer_text(turn.content or ""),
+        tool_calls=turn.whole_calls(),
+        refusal=turn.refusal or "",
+        has_other_output=turn.has_media,
+        finish_reason=choice.finish_reason or None,
+        id=reply.id or "",
+        model=reply.model or "",
+        usage=read_usage(reply.usage),
+    )
+    if failure := reply.failure or choice.failure:
+        return fail(answer, Cause.IN_BAND, failure)
+    return answer if reply.choices else fail(answer, Cause.UNREADABLE, "The reply has no choices.")
+
+
+def parse_chat_stream(events: list[bytes]) -> Answer:
+    done = pop_done(events)
+    chunks = _COMPLETION.read_each(events)
+    answer, calls = Answer(), _StreamedCalls()
+    text: list[str] = []
+    refusal: list[str] = []
+    usage, failure = None, ""
+    # This loop runs once per streamed event, so it tests plain fields and calls nothing in the usual case.
+    for chunk in chunks:
+        if chunk.usage or chunk.x_groq or chunk.error:
+            groq = chunk.x_groq or _Groq()
+            usage = chunk.usage or groq.usage or usage
+            failure = failure or chunk.failure or groq.failure
+        for choice in chunk.choices or ():
+            if choice.index:
+                continue
+            if choice.finish_reason or choice.error:
+                answer.finish_reason = choice.finish_reason or answer.finish_reason
+                failure = failure or choice.failure
+            if (delta := choice.delta) is None:
+                text.append(choice.text or "")
+            elif content := delta.content:
+                text.append(content if type(content) is str else answer_text(content))
+            if delta and (
+                delta.tool_calls or delta.function_call or delta.refusal or delta.audio or delta.images
+            ):
+                refusal.append(delta.refusal or "")
+                answer.has_other_output |= delta.has_media
+                for piece in delta.calls():
+                    calls.add(piece)
+    answer.text, answer.refusal, answer.tool_calls = "".join(text), "".join(refusal), calls.whole()
+    answer.usage = read_usage(usage)
+    if named := next((chunk for chunk in chunks if chunk.model), None):  # Azure's first chunk is blank.
+        answer.id, answer.model = named.id or "", named.model or ""
+    if done and not failure and not any(chunk.choices for chunk in chunks):
+        return fail(answer, Cause.UNREADABLE, "The stream has no choices.")
+    return end_stream(answer, failure, finished=done or answer.finish_reason is not None)
+
+
+class _OpenCall(Struct):
+    id: str
+    name: str = ""
+    arguments: list[str] = []
+
+    def is_followed_by(self, call_id: str | None, name: str, arguments: str) -> bool:
+        """Whether a named piece begins another call, for servers that give parallel calls one index."""
+        if call_id and self.id:
+            return call_id != self.id
+        closed = bool(self.arguments) and self.arguments[-1].rstrip().endswith("}")
+        return closed and (name != self.name or arguments.startswith("{"))
+
+
+class _StreamedCalls:
+    def __init__(self) -> None:
+        self._calls: list[_OpenCall] = []
+        self._at_index: dict[int | None, _OpenCall] = {}
+
+    def add(self, piece: Call) -> None:
+        function = piece.function or piece.custom
+        name, arguments = (function.name or "", function.text) if function else ("", "")
+        call = self._at_index.get(piece.index)
+        if call is None or (name and call.is_followed_by(piece.id, name, arguments)):
+            call = _OpenCall(piece.id or "")
+            self._calls.append(call)
+        self._at_index[piece.index] = self._at_index[None] = call  # No index means the latest call.
+        if name != call.name:  # Some servers repeat the name in every piece.
+            call.name += name
+        if arguments:
+            call.arguments.append(arguments)
+
+    def whole(self) -> list[ToolCall]:
+        return [ToolCall(call.name, "".join(call.arguments), call.id) for call in self._calls if call.name]

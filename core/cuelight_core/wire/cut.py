@@ -1,0 +1,48 @@
+"""Bodies of which only the two ends were kept. Their text is lost, but not their model, user or usage."""
+
+import re
+
+from cuelight_core.records.dialog import Answer, Api, Prompt
+from cuelight_core.records.exchange import Cause, cause_of_status
+from cuelight_core.wire import sse
+from cuelight_core.wire.lenient import Reader
+from cuelight_core.wire.parse import parse_answer
+from cuelight_core.wire.request import Request
+from cuelight_core.wire.usage import WireUsage, read_usage
+
+_END_BYTES = 64 * 1024
+_USAGE = Reader(WireUsage)
+# An object with at most two levels of objects inside it, which covers every dialect's usage.
+_USAGE_OBJECT = re.compile(rb'"usage"\s*:\s*(\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})')
+_STREAM = re.compile(rb'"stream"\s*:\s*true')
+
+
+def _string(keys: bytes, data: bytes) -> str:
+    found = re.search(rb'"(?:%b)"\s*:\s*"([^"\\]{1,512})"' % keys, data)
+    return found[1].decode(errors="replace") if found else ""
+
+
+def parse_cut_request(head: bytes, tail: bytes) -> Request:
+    ends = head[:_END_BYTES] + b"\n" + tail
+    prompt = Prompt(model=_string(rb"model", ends), stream=_STREAM.search(ends) is not None)
+    return Request(prompt, user=_string(rb"user|safety_identifier", ends) or _string(rb"user_id", tail))
+
+
+def parse_cut_answer(api: Api, head: bytes, tail: bytes, status: int = 200) -> Answer:
+    """With no tail, as when a compressed body was cut, nothing is known of how the reply ended."""
+    head = head[:_END_BYTES]
+    if cause_of_status(status):
+        return parse_answer(api, head, status)
+    ends = head + b"\n" + tail
+    answer = Answer(model=_string(rb"model", ends))
+    if tail and sse.is_event_stream(head):
+        events = parse_answer(api, ends, status)
+        # The last event of a Responses stream repeats the whole answer, and so may not fit in the tail.
+        if not (api is Api.RESPONSES and events.error == Cause.BROKEN_REPLY and _USAGE_OBJECT.search(tail)):
+            answer.error, answer.error_message = events.error, events.error_message
+            answer.finish_reason, answer.usage = events.finish_reason, events.usage
+            return answer
+    answer.finish_reason = _string(rb"finish_reason|stop_reason", ends) or None
+    if usages := _USAGE_OBJECT.findall(ends):
+        answer.usage = read_usage(_USAGE.read(usages[-1]), cache_is_apart=api is Api.MESSAGES)
+    return answer

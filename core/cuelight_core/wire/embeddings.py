@@ -1,0 +1,27 @@
+"""Embeddings. They make no dialog, so neither the input nor the vectors are decoded."""
+
+from cuelight_core.records.dialog import Answer
+from cuelight_core.wire.lenient import Reader, Shape
+from cuelight_core.wire.request import Request, RequestBody
+from cuelight_core.wire.usage import WireUsage, read_usage
+
+
+class _Reply(Shape):
+    model: str | None = None
+    data: list[Shape] | None = None
+    usage: WireUsage | None = None
+
+
+_BODY, _REPLY = Reader(RequestBody), Reader(_Reply)
+
+
+def parse_embeddings_request(data: bytes) -> Request | None:
+    body = _BODY.read(data)
+    return body and body.to_request([], [])
+
+
+def parse_embeddings_reply(data: bytes) -> Answer | None:
+    reply = _REPLY.read(data)
+    if reply is None or (reply.data is None and reply.usage is None):
+        return None
+    return Answer(model=reply.model or "", usage=read_usage(reply.usage))

@@ -1,0 +1,95 @@
+"""Token counts in every dialect, read into one meaning."""
+
+from cuelight_core.records.dialog import Usage
+from cuelight_core.wire.lenient import Shape
+
+# The store's columns are 32 bits wide. A count beyond them, or below zero, is no count.
+_MAX_TOKENS = 2**32 - 1
+_MAX_COST_USD = 1e6
+_XAI_TICKS_PER_USD = 1e10
+
+
+class _Details(Shape):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    thinking_tokens: int | None = None
+    ephemeral_1h_input_tokens: int | None = None
+    web_search_requests: int | None = None
+    total_cost: float | None = None
+
+
+_NO_DETAILS = _Details()
+
+
+class WireUsage(Shape):
+    prompt_tokens: int | None = None
+    input_tokens: int | None = None
+    completion_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+    input_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+    output_tokens_details: _Details | None = None
+    cached_tokens: int | None = None  # Together, Moonshot
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek
+    num_cached_tokens: int | None = None  # Mistral
+    reasoning_tokens: int | None = None  # Perplexity, SGLang
+    cache_read_input_tokens: int | None = None  # Anthropic, and the three below
+    cache_creation_input_tokens: int | None = None
+    cache_creation: _Details | None = None
+    server_tool_use: _Details | None = None
+    cost: float | _Details | None = None  # OpenRouter's is a number, Perplexity's a breakdown.
+    cost_in_usd_ticks: float | None = None  # xAI
+
+
+def read_usage(wire: WireUsage | None, *, cache_is_apart: bool = False) -> Usage:
+    """`cache_is_apart` says that the input count leaves out cache reads and writes, as Anthropic's does."""
+    if wire is None:
+        return Usage()
+    read = wire.prompt_tokens_details or wire.input_tokens_details or _NO_DETAILS
+    written = wire.completion_tokens_details or wire.output_tokens_details or _NO_DETAILS
+    cached = _count(
+        read.cached_tokens,
+        wire.cache_read_input_tokens,
+        wire.prompt_cache_hit_tokens,
+        wire.num_cached_tokens,
+        wire.cached_tokens,
+    )
+    cache_write = _count(read.cache_write_tokens, wire.cache_creation_input_tokens)
+    inputs = _count(wire.prompt_tokens, wire.input_tokens)
+    outputs = _count(wire.completion_tokens, wire.output_tokens)
+    total = _count(wire.total_tokens)
+    if inputs is None:
+        inputs = total if outputs is None else None  # Some embedding servers give only a total.
+    elif cache_is_apart:
+        inputs = _count(inputs + (cached or 0) + (cache_write or 0))
+    return Usage(
+        input_tokens=inputs,
+        output_tokens=outputs,
+        cached_tokens=cached,
+        cache_write_tokens=cache_write,
+        reasoning_tokens=_count(written.reasoning_tokens, written.thinking_tokens, wire.reasoning_tokens),
+        reported_cost=_cost(wire),
+        unlisted_output_tokens=max(0, total - inputs - outputs)
+        if total and inputs and outputs is not None
+        else 0,
+        cache_write_1h_tokens=(wire.cache_creation and _count(wire.cache_creation.ephemeral_1h_input_tokens))
+        or 0,
+        web_searches=(wire.server_tool_use and _count(wire.server_tool_use.web_search_requests)) or 0,
+    )
+
+
+def _count(*spellings: int | None) -> int | None:
+    for count in spellings:
+        if count is not None and 0 <= count <= _MAX_TOKENS:
+            return count
+    return None
+
+
+def _cost(wire: WireUsage) -> float | None:
+    cost = wire.cost.total_cost if isinstance(wire.cost, _Details) else wire.cost
+    if cost is None and wire.cost_in_usd_ticks is not None:
+        cost = wire.cost_in_usd_ticks / _XAI_TICKS_PER_USD
+    return cost if cost is not None and 0 <= cost <= _MAX_COST_USD else None
