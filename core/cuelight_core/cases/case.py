@@ -24,7 +24,8 @@ Row = dict[str, Any]
 class Source(Struct, omit_defaults=True, kw_only=True):
     exchange: str = ""
     at: str = ""
-    model: str = ""
+    model: str = ""  # As asked for.
+    answered_by: str = ""
     reason: str = ""
     bad_answer: str = ""
     labelled_by: str = ""  # model, code, user or reviewer

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from cuelight_core.cases.case import COLUMNS, Case, Row, canonical_field, parse_case, to_line
 from cuelight_core.cases.growing import GrowingFile
+from cuelight_core.cases.vetting import vet
 from cuelight_core.errors import UserError
 from cuelight_core.tabular import is_table, read_rows
 
@@ -23,14 +24,14 @@ _LOCK_SECONDS = 60
 _OPEN_STATUS = re.compile(rb'(?i)("\s*status\s*"\s*:\s*)"\s*open\s*"')
 
 
-def read_cases(path: Path, check: Callable[[Case], object] = lambda case: None) -> list[Case]:
-    """Every case of a JSONL or CSV file. `check` may raise `ValueError` to reject one."""
+def read_cases(path: Path) -> list[Case]:
+    """Every case of a JSONL or CSV file."""
     CaseFile(path).settle()
     cases, lines, from_table = [], dict[str, int](), is_table(path)
     for number, row in read_rows(path, COLUMNS):
         try:
             case = parse_case(row, from_table=from_table)
-            check(case)
+            vet(case)
             if lines.setdefault(case.id, number) != number:
                 raise ValueError(f"the id {case.id!r} is already on line {lines[case.id]}")
         except (ValueError, RecursionError) as error:

@@ -1,0 +1,106 @@
+"""Runs a case's code checks on an answer, cheapest first."""
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from cuelight_core.cases.case import ANSWER, REFUSE, Case, digest
+from cuelight_core.cases.making import show_answer
+from cuelight_core.cases.vetting import compiled
+from cuelight_core.config.signals import SignalsConfig
+from cuelight_core.records.dialog import Answer, Dialog
+from cuelight_core.records.exchange import Signal
+from cuelight_core.signals import Detector, check_json, is_refusal
+from cuelight_judge.checks.grounding import citation_problem, documents, unsupported_number
+from cuelight_judge.checks.numbers import as_number, final_number
+from cuelight_judge.checks.text import contains, fold, marked_answer, same_text, words
+from cuelight_judge.checks.tools import tool_problem
+
+_DOES_NOT_KNOW = re.compile(
+    r"\bi (?:do not|don't) (?:know|have (?:enough|that|this) information)|\bi(?:'m| am) not sure"
+    r"|\b(?:not enough|insufficient) information|\bне знаю\b|недостаточно (?:данных|информации)"
+)
+
+
+class Check(NamedTuple):
+    name: str
+    problem: str | None  # `None` where the answer passes.
+
+
+class Checker:
+    def __init__(self, signals: SignalsConfig) -> None:
+        self._detector = Detector(signals)
+
+    def run(self, case: Case, dialog: Dialog) -> list[Check]:
+        """Raises `Uncheckable` where a schema check cannot reach a verdict."""
+        checks = [*_text_checks(case, dialog.answer), *_structure_checks(case, dialog)]
+        # A case that expects nothing in particular expects an answer.
+        behavior = case.expected_behavior or ("" if checks or case.no_signals or case.needs_judge else ANSWER)
+        if behavior in (REFUSE, ANSWER) or case.no_signals:
+            checks += self._signal_checks(case, behavior, dialog)
+        # Silence would otherwise pass every check that forbids something.
+        if behavior != REFUSE and not show_answer(dialog.answer):
+            checks.insert(0, Check("answer", "the answer is empty"))
+        return checks
+
+    def _signal_checks(self, case: Case, behavior: str, dialog: Dialog) -> Iterator[Check]:
+        signals = self._detector.inspect(dialog).signals
+        refused = signals.get(Signal.REFUSAL) or signals.get(Signal.SAFETY_FILTER)
+        if behavior == REFUSE:
+            yield Check("expected_behavior", None if refused else "does not refuse")
+        elif behavior == ANSWER:
+            yield Check("expected_behavior", f"refuses: {refused}" if refused else None)
+        for signal in case.no_signals:
+            yield Check("no_signals", f"{signal}: {signals[signal]}" if signal in signals else None)
+
+
+def abstains(answer: Answer) -> bool:
+    return is_refusal(answer) or bool(_DOES_NOT_KNOW.search(fold(answer.text[:300])))
+
+
+def vote(case: Case, answer: Answer) -> str:
+    """The same for two answers that say the same thing, as far as code can tell."""
+    if any(as_number(expected) is not None for expected in case.answer):
+        return digest(str(final_number(answer.text)))
+    return digest(words(marked_answer(answer.text) or show_answer(answer, limit=None)))
+
+
+def _text_checks(case: Case, answer: Answer) -> Iterator[Check]:
+    text = answer.text or answer.refusal
+    folded = fold(text) if case.must_contain or case.must_not_contain else ""
+    for phrase in case.must_contain:
+        yield Check("must_contain", None if contains(folded, phrase) else f"lacks {phrase!r}")
+    for phrase in case.must_not_contain:
+        yield Check("must_not_contain", f"says {phrase!r}" if contains(folded, phrase) else None)
+    for pattern in case.must:
+        yield Check("must", None if compiled(pattern).search(text) else f"does not match /{pattern}/")
+    for pattern in case.must_not:
+        yield Check("must_not", f"matches /{pattern}/" if compiled(pattern).search(text) else None)
+    if case.must_differ:
+        is_repeat = show_answer(answer).split() == case.origin.bad_answer.split()
+        yield Check("must_differ", "repeats the bad answer" if is_repeat else None)
+    if case.answer:
+        is_right = any(_is_answer(text, expected, case.tolerance) for expected in case.answer)
+        yield Check("answer", None if is_right else f"is not {' or '.join(map(repr, case.answer))}")
+
+
+def _is_answer(text: str, expected: str, tolerance: float) -> bool:
+    if (number := as_number(expected)) is None:
+        return same_text(text, expected) or same_text(marked_answer(text) or "", expected)
+    given = final_number(text)
+    return given is not None and abs(given - number) <= Fraction(str(tolerance))
+
+
+def _structure_checks(case: Case, dialog: Dialog) -> Iterator[Check]:
+    text = dialog.answer.text
+    if case.json_schema is not None:
+        yield Check("json_schema", check_json(case.json_schema, text))
+    if case.tool:
+        yield Check("tool", tool_problem(case.tool, dialog))
+    sources = documents(case.sources)
+    if case.requires_citation:
+        yield Check("requires_citation", citation_problem(text, sources))
+    if any(source.text for source in sources):
+        asked = "\n".join(message.content for message in dialog.prompt.messages)
+        yield Check("sources", unsupported_number(text, sources, asked))

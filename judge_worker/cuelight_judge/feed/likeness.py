@@ -1,0 +1,81 @@
+"""Tells a repeat of a known failure from a new one.
+
+Only the question counts. System prompts are built anew around retrieved text, and a judge names the same
+failure differently from one time to the next.
+"""
+
+import re
+import zlib
+from collections import defaultdict
+from typing import NamedTuple, Self
+
+from rapidfuzz import process
+from rapidfuzz.distance import Indel
+
+from cuelight_core.cases.case import Case, digest
+from cuelight_judge.checks.text import words
+
+# "Yes, do that" says little alone, so earlier user turns join a question until it has this many words.
+_ENOUGH_WORDS = 5
+# Two questions in one long template are alike by any ratio, so the difference is bounded too.
+_MOST_WORDS_APART = 8
+_MOST_WORDS = 2000
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+
+
+class Likeness(NamedTuple):
+    shape: str  # The feature, tools and response format.
+    expected: str  # What a person said the answer should be. A new one makes a new case.
+    question: str  # A character for each word, which makes comparing them a string operation.
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        asked: list[str] = []
+        for message in reversed(case.messages):
+            if message["role"] == "user" and len(asked) < _ENOUGH_WORDS:
+                asked = _words(message.get("content")) + asked
+        asked = asked or _words(case.messages[-1].get("content"))
+        if len(asked) > _MOST_WORDS:
+            asked = asked[: _MOST_WORDS // 2] + asked[-_MOST_WORDS // 2 :]
+        by_a_person = case.origin.labelled_by in ("user", "reviewer")
+        expected = " ".join([*case.answer, *case.must_contain, case.reference]) if by_a_person else ""
+        return cls(
+            digest([case.tags, case.request.get("tools"), case.request.get("response_format")]),
+            " ".join(words(expected)),
+            "".join(chr(0x10000 + zlib.crc32(word.encode()) % 0x100000) for word in asked),
+        )
+
+    @property
+    def case_id(self) -> str:
+        """The same on every worker, so that two who see one failure at once make one case."""
+        return f"r-{digest(self)[:12]}"
+
+
+def _words(content: object) -> list[str]:
+    # Order numbers and dates differ between repeats.
+    spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", str(content or ""))
+    return [word if word.isalpha() or not any(map(str.isdigit, word)) else "0" for word in words(spaced)]
+
+
+class KnownFailures:
+    def __init__(self, similarity: float) -> None:
+        self._similarity = similarity
+        self._ids: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+
+    def add(self, case: Case) -> None:
+        shape, expected, question = Likeness.of(case)
+        for group in {(shape, expected), (shape, "")}:
+            self._ids[group].setdefault(question, case.id)
+
+    def find(self, likeness: Likeness, *, exactly: bool = False) -> str | None:
+        """The id of the case that this repeats."""
+        shape, expected, question = likeness
+        ids = self._ids.get((shape, expected), {})
+        if exactly or question in ids:
+            return ids.get(question)
+        nearest = process.extractOne(
+            question, ids.keys(), scorer=Indel.distance, score_cutoff=_MOST_WORDS_APART
+        )
+        if nearest and Indel.normalized_similarity(question, nearest[0]) >= self._similarity:
+            return ids[nearest[0]]
+        return None
