@@ -1,0 +1,38 @@
+"""The child's side of supervision: orders arrive on standard input, a line each, and its end means stop.
+
+So a child also stops, gracefully, when its supervisor is killed.
+"""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, nullcontext
+
+import uvicorn
+
+_MAX_ORDER_BYTES = 64 * 1024 * 1024
+
+
+def log_as(name: str) -> None:
+    logging.basicConfig(format=f"%(asctime)s %(levelname)s {name}: %(message)s", level=logging.WARNING)
+    for package in ("cli", "control", "core", "judge", "proxy"):
+        logging.getLogger(f"cuelight_{package}").setLevel(logging.INFO)
+
+
+async def orders() -> AsyncIterator[bytes]:
+    """Lines from the supervisor, until it closes the pipe or SIGTERM arrives."""
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(limit=_MAX_ORDER_BYTES)
+    pipe, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
+    loop.add_signal_handler(signal.SIGTERM, pipe.close)
+    async for line in reader:
+        yield line
+
+
+class Server(uvicorn.Server):
+    """Stops when `should_exit` is set, and leaves signals to `orders`."""
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()

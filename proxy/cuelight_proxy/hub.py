@@ -1,0 +1,92 @@
+"""The background process's end of the link: it takes relays' batches, and hands them the plan."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import json, msgpack
+
+from cuelight_core.routing.plan import Plan
+from cuelight_proxy.capture import Batch
+from cuelight_proxy.link import Notice, load_plan, plan_file, read_frame, write_frame
+
+log = logging.getLogger(__name__)
+
+_READ_AHEAD_BYTES = 8 * 1024 * 1024
+_decode_batch = msgpack.Decoder(Batch).decode
+
+
+class Hub:
+    def __init__(self, data_dir: Path, record: Callable[[Batch], None]) -> None:
+        self._data_dir = data_dir
+        self._record = record
+        self._recorder_thread = ThreadPoolExecutor(1, "recorder")
+        self._relays: set[asyncio.StreamWriter] = set()
+        self._saved = load_plan(data_dir)
+        self._published_at: float | None = None
+
+    @property
+    def relays(self) -> int:
+        return len(self._relays)
+
+    @property
+    def plan(self) -> Plan | None:
+        return self._saved
+
+    @property
+    def published(self) -> bool:
+        """Whether a controller has been heard since this process started."""
+        return self._published_at is not None
+
+    async def listen(self, listener: socket.socket) -> None:
+        self._server = await asyncio.start_unix_server(self._serve, sock=listener, limit=_READ_AHEAD_BYTES)
+
+    def close(self) -> None:
+        self._server.close()
+        for relay in self._relays:
+            relay.close()
+        self._recorder_thread.shutdown()
+
+    def publish(self, plan: Plan) -> None:
+        """Relays take each call as a sign that the controller is alive, so it repeats an unchanged plan."""
+        for relay in self._relays:
+            if not relay.is_closing():
+                write_frame(relay, Notice(plan))
+        self._published_at = time.monotonic()
+        if plan != self._saved:
+            self._saved = plan
+            self._save(plan)
+
+    def _save(self, plan: Plan) -> None:
+        path = plan_file(self._data_dir)
+        draft = path.with_suffix(".draft")
+        try:
+            with draft.open("wb") as file:
+                file.write(json.encode(plan))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError as error:
+            log.error("cannot save the routing plan to %s: %s", path, error.strerror)
+
+    async def _serve(self, reader: asyncio.StreamReader, relay: asyncio.StreamWriter) -> None:
+        self._relays.add(relay)
+        if self._saved and self._published_at is not None:
+            write_frame(relay, Notice(self._saved, age_seconds=time.monotonic() - self._published_at))
+        loop = asyncio.get_running_loop()
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                while not relay.is_closing():
+                    batch = _decode_batch(await read_frame(reader))
+                    await loop.run_in_executor(self._recorder_thread, self._record, batch)
+                    if not relay.is_closing():
+                        write_frame(relay, Notice())
+        finally:
+            self._relays.discard(relay)
+            relay.close()

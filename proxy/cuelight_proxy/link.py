@@ -1,0 +1,38 @@
+"""The local socket between relays and the background process: batches go up, receipts and plans come down."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec import DecodeError, Struct, json, msgpack
+
+from cuelight_core.routing.plan import Plan
+
+_LENGTH_BYTES = 4
+
+
+class Notice(Struct):
+    """From the background process: a plan or, with none, the receipt for a batch."""
+
+    plan: Plan | None = None
+    age_seconds: float = 0  # Since the controller last stood by it.
+
+
+def write_frame(writer: asyncio.StreamWriter, message: Struct) -> None:
+    payload = msgpack.encode(message)
+    writer.writelines((len(payload).to_bytes(_LENGTH_BYTES), payload))
+
+
+async def read_frame(reader: asyncio.StreamReader) -> bytes:
+    return await reader.readexactly(int.from_bytes(await reader.readexactly(_LENGTH_BYTES)))
+
+
+def plan_file(data_dir: Path) -> Path:
+    return data_dir / "plan.json"
+
+
+def load_plan(data_dir: Path) -> Plan | None:
+    """The last plan, which keeps promoted candidates serving while there is no controller."""
+    try:
+        return json.decode(plan_file(data_dir).read_bytes(), type=Plan)
+    except (OSError, DecodeError):
+        return None

@@ -1,0 +1,60 @@
+"""Who may call, who may spend a key that the proxy holds, and how much fits at once."""
+
+import hmac
+import os
+
+from cuelight_core.loopback import is_local_caller, is_loopback
+from cuelight_proxy.relay.refusals import no_client_key, overloaded, too_large
+from cuelight_proxy.relay.request import CREDENTIAL_HEADERS, Request
+from cuelight_proxy.relay.settings import ProxySettings
+
+# Bodies wait in memory, so their total has a limit too: this many of the largest allowed.
+_LARGEST_BODIES_AT_ONCE = 16
+# Shadows are shed from this share of the open-request limit, before any client is turned away.
+_BUSY = 0.75
+
+
+class Door:
+    def __init__(self, settings: ProxySettings) -> None:
+        self._settings = settings
+        self._on_loopback = is_loopback(settings.host)
+        listed = os.environ[settings.client_keys_env].split(",") if settings.client_keys_env else []
+        self._client_keys = [key.strip().encode() for key in listed if key.strip()]
+        self.open_requests = 0
+        self._open_bytes = 0
+
+    @property
+    def busy(self) -> bool:
+        return self.open_requests > _BUSY * self._settings.max_open_requests
+
+    def identify(self, request: Request) -> bool:
+        """Whether the caller may spend a held key. Refuses one that lacks a required client key."""
+        if not self._settings.client_keys_env:
+            named = request.named
+            return self._on_loopback and is_local_caller(named.get("host", ""), named.get("origin", ""))
+        if not any(map(self._is_client_key, [request.named.get("x-cuelight-key", ""), *request.keys])):
+            raise no_client_key()
+        # A client key is this proxy's secret, and of no use to a provider.
+        request.headers = [
+            (name, value)
+            for name, value in request.headers
+            if not (name in CREDENTIAL_HEADERS and self._is_client_key(value.rpartition(" ")[2]))
+        ]
+        return True
+
+    def _is_client_key(self, offered: str) -> bool:
+        return any(hmac.compare_digest(offered.encode(), key) for key in self._client_keys)
+
+    def enter(self, size: int) -> None:
+        limit = self._settings.max_body_bytes
+        if size > limit:
+            raise too_large(limit)
+        full = self.open_requests >= self._settings.max_open_requests
+        if full or self._open_bytes + size > _LARGEST_BODIES_AT_ONCE * limit:
+            raise overloaded()
+        self.open_requests += 1
+        self._open_bytes += size
+
+    def leave(self, size: int) -> None:
+        self.open_requests -= 1
+        self._open_bytes -= size

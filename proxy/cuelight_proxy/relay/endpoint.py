@@ -1,0 +1,115 @@
+"""Where a call goes, and which credentials may go with it."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
+
+from yarl import URL
+
+from cuelight_core.records.dialog import Api
+from cuelight_core.routing.plan import Patch
+from cuelight_proxy.relay.request import CREDENTIAL_HEADERS, Request
+
+Headers = list[tuple[str, str]]
+
+# All that another origin or account sees of the caller. An allow-list, as a secret can be under any name.
+_SHAREABLE_HEADERS = frozenset(
+    {"accept", "accept-encoding", "content-type", "user-agent", "traceparent"}
+    | {"anthropic-version", "anthropic-beta", "openai-beta"}
+)
+_SHAREABLE_QUERY = ("api-version=", "beta=")
+_API_PATHS = {api: f"/v1/{api}" for api in Api} | {Api.CHAT: "/v1/chat/completions"}
+_AZURE_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
+
+
+def deployment_in(path: str) -> str | None:
+    """Azure takes the model from the path."""
+    found = _AZURE_DEPLOYMENT.search(path)
+    return found[0] if found else None
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    base: URL
+    key_env: str | None = None
+    moved: bool = False  # A candidate's base URL, so the caller's path does not apply.
+    foreign: bool = False  # Another origin or key than the upstream's.
+    deployment: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return os.environ.get(self.key_env, "").strip() if self.key_env else ""
+
+    @cached_property
+    def origin(self) -> str:
+        return f"{self.base.scheme}://{self.base.host_port_subcomponent}"
+
+    @cached_property
+    def proxy(self) -> str | None:
+        """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Looked up once: aiohttp would use a thread a request."""
+        proxy = getproxies().get(self.base.scheme)
+        if not proxy or proxy_bypass(f"{self.base.host}:{self.base.port}"):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def shares_account_with(self, other: "Endpoint") -> bool:
+        return (self.origin, self.key) == (other.origin, other.key)
+
+    def url_for(self, request: Request) -> URL:
+        query = request.query
+        if self.foreign and query:
+            query = "&".join(part for part in query.split("&") if part.startswith(_SHAREABLE_QUERY))
+        return _url(self, _API_PATHS[request.api] if self.moved else request.path, query)
+
+    def headers_for(self, request: Request) -> Headers:
+        headers = request.headers
+        if self.foreign:
+            headers = [header for header in headers if header[0] in _SHAREABLE_HEADERS]
+        if self.key:
+            headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
+            headers.append(self._credential(request))
+        return headers
+
+    def headers_for_copy(self, request: Request) -> Headers:
+        """For a call that the baseline may get too: under one idempotency key they would be one call."""
+        return [header for header in self.headers_for(request) if header[0] != "idempotency-key"]
+
+    def _credential(self, request: Request) -> tuple[str, str]:
+        if request.api is Api.MESSAGES or "anthropic-version" in request.named:
+            return "x-api-key", self.key
+        if "api-key" in request.named and not self.moved:
+            return "api-key", self.key
+        return "authorization", f"Bearer {self.key}"
+
+    def patched(self, patch: Patch) -> "Endpoint":
+        return _patched(self, patch.base_url, patch.api_key_env, patch.model)
+
+
+@lru_cache(maxsize=256)
+def _patched(before: Endpoint, base_url: str | None, key_env: str | None, model: str | None) -> Endpoint:
+    base = URL(base_url) if base_url else before.base
+    same_origin = Endpoint(base).origin == before.origin
+    key_env = key_env or (before.key_env if same_origin else None)
+    return Endpoint(
+        base,
+        key_env,
+        moved=before.moved or base != before.base,
+        foreign=before.foreign or not same_origin or key_env != before.key_env,
+        deployment=model or before.deployment,
+    )
+
+
+@lru_cache(maxsize=256)
+def _url(endpoint: Endpoint, path: str, query: str) -> URL:
+    base = endpoint.base
+    if endpoint.deployment:
+        path = _AZURE_DEPLOYMENT.sub(quote(endpoint.deployment, safe=""), path)
+    if path == "/v1" or path.startswith("/v1/"):
+        path = base.raw_path.rstrip("/") + path.removeprefix("/v1")
+    query = "&".join(filter(None, (base.raw_query_string, query)))
+    return URL.build(
+        scheme=base.scheme, authority=base.raw_authority, path=path, query_string=query, encoded=True
+    )

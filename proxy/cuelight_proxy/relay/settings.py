@@ -1,0 +1,33 @@
+"""What the supervisor tells a relay at its start. The config's docstrings explain the limits."""
+
+from msgspec import Struct
+
+
+class UpstreamSettings(Struct, frozen=True):
+    base_url: str
+    api_key_env: str | None
+    ca_file: str | None
+    request_usage: bool
+    connect_seconds: float
+    silence_seconds: float
+
+
+class ProxySettings(Struct, frozen=True):
+    host: str
+    client_keys_env: str | None
+    max_body_bytes: int
+    max_open_requests: int
+    max_capture_bytes: int
+    max_backlog_bytes: int
+    idle_seconds: int
+    drain_seconds: float
+    shadow_concurrency: int
+
+
+class RelaySettings(Struct, frozen=True):
+    number: int
+    listener_fd: int
+    link_path: str
+    data_dir: str
+    upstream: UpstreamSettings
+    proxy: ProxySettings
