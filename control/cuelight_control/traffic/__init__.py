@@ -1,0 +1,28 @@
+"""Questions about stored traffic, as plain blocking functions that the API and the console share.
+
+A *filter* picks exchanges. A *slice* is those of one model, arm, tag or language, or of one span of time.
+"""
+
+from cuelight_control.traffic.detail import ExchangeDetail, read_conversation, read_exchange
+from cuelight_control.traffic.filters import Filter
+from cuelight_control.traffic.listing import Page, Search, list_exchanges
+from cuelight_control.traffic.slices import Dimension, Slice, Slices, Slicing, read_series, read_slices
+from cuelight_control.traffic.summary import Summary, read_summary
+
+__all__ = [
+    "Dimension",
+    "ExchangeDetail",
+    "Filter",
+    "Page",
+    "Search",
+    "Slice",
+    "Slices",
+    "Slicing",
+    "Summary",
+    "list_exchanges",
+    "read_conversation",
+    "read_exchange",
+    "read_series",
+    "read_slices",
+    "read_summary",
+]
