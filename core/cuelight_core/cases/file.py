@@ -14,7 +14,16 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from cuelight_core.cases.case import COLUMNS, Case, Row, canonical_field, parse_case, to_line
+from cuelight_core.cases.case import (
+    COLUMNS,
+    FIXED,
+    Case,
+    Row,
+    canonical_field,
+    parse_case,
+    to_line,
+    with_changes,
+)
 from cuelight_core.cases.growing import GrowingFile
 from cuelight_core.cases.vetting import vet
 from cuelight_core.errors import UserError
@@ -74,7 +83,7 @@ class CaseFile:
 
     def append(self, cases: Iterable[Case]) -> list[Case]:
         """Add those that the file does not hold and never held, and return them."""
-        with self._writing():
+        with self._locked():
             self.refresh()
             unseen = {case.id: case for case in cases if case.id not in self._in_ledger}
             new = [case for case in unseen.values() if case.id not in self._in_file]
@@ -94,10 +103,20 @@ class CaseFile:
 
         return self.rewrite_lines(edit)
 
+    def mark_fixed(self, passed: Iterable[Case]) -> int:
+        """A case that someone has edited since it passed stays open."""
+        digests = {case.id: case.digest for case in passed}
+
+        def mark(row: Row, case: Case) -> Row:
+            has_passed = case.is_open and digests.get(case.id) == case.digest
+            return with_changes(row, {"status": FIXED}) if has_passed else row
+
+        return self.rewrite(mark) if digests else 0
+
     def rewrite_lines(self, edit: Callable[[bytes], bytes]) -> int:
         if not self.path.exists():
             return 0
-        with self._writing():
+        with self._locked():
             content = self.path.read_bytes()
             mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
             before = content.removeprefix(mark).splitlines(keepends=True)
@@ -112,26 +131,35 @@ class CaseFile:
                 draft.replace(self.path)
         return changed
 
-    def settle(self) -> None:
-        """Wait for an append that is under way, or undo one that a crash cut short."""
-        if self._lines.is_mid_append():
-            with self._writing():
-                pass
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def require_json_lines(self) -> None:
         if is_table(self.path):
             raise UserError(
                 f"cuelight writes only JSONL; convert {self.path.name} with `cuelight cases export --format jsonl`"
             )
-        try:
+
+    def settle(self) -> None:
+        """Wait for an append that is under way, or undo one that a crash cut short."""
+        if self._lines.is_mid_append():
+            with self._locked():
+                pass
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self.require_json_lines()
+        with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_LOCK_SECONDS):
                 self._lines.undo_torn_append()
                 self._ledger.undo_torn_append()
                 yield
-        except OSError as error:
-            raise UserError(f"cannot write {self.path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def _parse_line(line: bytes) -> tuple[Row, Case] | None:

@@ -1,0 +1,149 @@
+"""`cuelight eval`: the offline gate."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cuelight_cli.options import AsJson, ConfigFile
+from cuelight_core.errors import UserError
+
+CaseFileArgument = Annotated[
+    Path | None, typer.Argument(help="Cases, as JSONL or CSV. Default: the config's regressions.path.")
+]
+Categories = Annotated[list[str] | None, typer.Option("--category", help="Only this category. Repeatable.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only cases with this tag. Repeatable.")]
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "undecided": 2}
+
+
+def _option(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, **limits)
+
+
+def command(
+    file: CaseFileArgument = None,
+    base_url: Annotated[str | None, _option("An OpenAI-compatible endpoint. Default: the upstream.")] = None,
+    model: Annotated[str | None, _option("Default: the model that each case was recorded with.")] = None,
+    candidate: Annotated[str | None, _option("Apply this candidate of the config to each case.")] = None,
+    api_key_env: Annotated[
+        str | None,
+        _option("The variable that holds the key. With --base-url, the default is OPENAI_API_KEY."),
+    ] = None,
+    runs: Annotated[int, _option("How often to ask each case.", min=1, max=100)] = 1,
+    min_pass_rate: Annotated[
+        float | None, _option("Fail below this rate, open cases included.", min=0, max=1)
+    ] = None,
+    max_regressions: Annotated[int | None, _option("Fail if more cases than this broke.", min=0)] = None,
+    compare_to: Annotated[Path | None, _option("A baseline that --save wrote.")] = None,
+    pairwise: Annotated[
+        bool,
+        typer.Option("--pairwise", help="Ask the judge which it prefers, the baseline's answer or ours."),
+    ] = False,
+    save: Annotated[Path | None, _option("Save the results as a baseline.")] = None,
+    report: Annotated[Path | None, _option("Write a Markdown report.")] = None,
+    junit: Annotated[Path | None, _option("Write JUnit XML.")] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Mark open cases that pass every run fixed.")
+    ] = False,
+    category: Categories = None,
+    tag: Tags = None,
+    limit: Annotated[int | None, _option("Only this many cases, the same ones each time.", min=1)] = None,
+    show_held_out: Annotated[
+        bool, typer.Option("--show-held-out", help="List held-out failures too.")
+    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Keep what an unfinished run had done.")] = False,
+    concurrency: Annotated[int, _option("Calls in flight.", min=1, max=1000)] = 8,
+    timeout: Annotated[float, _option("Seconds to wait for a reply.", min=0.001)] = 600,
+    retries: Annotated[int, _option("Further tries after a 429, a 5xx or a lost connection.", min=0)] = 2,
+    max_cost: Annotated[
+        float | None, _option("Stop at this many dollars. Default: regressions.max_cost_usd.", min=0)
+    ] = None,
+    max_tokens: Annotated[int, _option("Stop at this many tokens of unpriced models.", min=0)] = 20_000_000,
+    config_file: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the regression cases on a model. Exits 1 if the gate fails, and 2 if it cannot be decided."""
+    import msgspec
+    import uvloop
+
+    from cuelight_cli.eval_progress import ShownProgress
+    from cuelight_core.cases import CaseFile, read_cases
+    from cuelight_core.cases.selection import select
+    from cuelight_core.config import load_config
+    from cuelight_judge.evaluation.attempt import Result
+    from cuelight_judge.evaluation.baseline import read_baseline
+    from cuelight_judge.evaluation.evaluate import Settings, evaluate
+    from cuelight_judge.evaluation.gate import Limits, count
+    from cuelight_judge.evaluation.reports import as_junit, as_markdown, as_text
+    from cuelight_judge.evaluation.target import choose_target
+
+    config = load_config(config_file)
+    file = file or config.regressions.path
+    if update:
+        CaseFile(file).require_json_lines()
+    every_case = read_cases(file)
+    if not (cases := select(every_case, category or (), tag or (), limit)):
+        raise UserError(f"{file} has no case{' with that category and tag' if every_case else 's'}")
+    if min_pass_rate is not None and not min_pass_rate >= 0:
+        raise UserError("--min-pass-rate must be a number from 0 to 1")
+    _prepare_outputs([path for path in (save, report, junit) if path], file)
+    patch = config.patch(candidate) if candidate else None
+    target = choose_target(config, base_url=base_url, model=model, api_key_env=api_key_env, patch=patch)
+    settings = Settings(
+        runs=runs,
+        concurrency=concurrency,
+        timeout_seconds=timeout,
+        retries=retries,
+        max_cost_usd=max_cost,
+        max_unpriced_tokens=max_tokens,
+        resume=resume,
+        limits=Limits(min_pass_rate, max_regressions),
+        baseline=read_baseline(compare_to) if compare_to else None,
+        pairwise=pairwise,
+        show_held_out=show_held_out,
+    )
+
+    with ShownProgress(target.name) as progress:
+        findings, results, baseline = uvloop.run(evaluate(cases, target, config, settings, progress))
+
+    print(msgspec.json.encode(findings).decode() if as_json else as_text(findings), flush=True)
+    if report:
+        _write(report, as_markdown(findings))
+    if junit:
+        _write(junit, as_junit(findings, results, show_held_out=show_held_out))
+    if save and findings.gate == "undecided" and findings.errors:
+        _say(f"{save} is not saved: a case with an error could never be seen to break.")
+    elif save:
+        _write(save, msgspec.json.format(msgspec.json.encode(baseline), indent=1).decode() + "\n")
+    if update:
+        passed = [result.case for result in results if result.case.is_open and result.result is Result.PASS]
+        _say(f"Marked {count(CaseFile(file).mark_fixed(passed), 'case')} fixed in {file}.")
+    elif findings.now_passing:
+        _say(f"{count(len(findings.now_passing), 'open case')} passed; --update makes them guard the build.")
+    if findings.gate == "undecided" and as_json:
+        _say(f"cuelight: {findings.reason}")
+    raise typer.Exit(_EXIT_CODES[findings.gate])
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _prepare_outputs(outputs: list[Path], cases: Path) -> None:
+    """Finds a bad path before the run is paid for."""
+    from cuelight_core.cases.file import writing
+
+    for path in outputs:
+        if path.resolve() == cases.resolve() or path.is_dir():
+            raise UserError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'the case file'}")
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _write(path: Path, text: str) -> None:
+    from cuelight_core.cases.file import writing
+
+    with writing(path):
+        path.write_text(text, "utf-8")

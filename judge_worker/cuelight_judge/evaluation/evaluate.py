@@ -1,0 +1,148 @@
+"""One evaluation from start to finish."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from cuelight_core.cases import Case
+from cuelight_core.cases.case import digest
+from cuelight_core.config import Config
+from cuelight_core.errors import UserError
+from cuelight_core.prices import PriceBook
+from cuelight_judge.checks import Checker
+from cuelight_judge.evaluation.attempt import Attempt, CaseResult, Result
+from cuelight_judge.evaluation.baseline import Baseline, compare
+from cuelight_judge.evaluation.findings import Findings, conclude
+from cuelight_judge.evaluation.gate import Limits
+from cuelight_judge.evaluation.journal import Key, open_journal
+from cuelight_judge.evaluation.preference import ask_preference
+from cuelight_judge.evaluation.runner import Runner, each
+from cuelight_judge.evaluation.spending import Budget, Estimate, Job, estimate
+from cuelight_judge.evaluation.target import Target
+from cuelight_judge.judging import Judge
+from cuelight_judge.sdk import open_client
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    runs: int = 1
+    concurrency: int = 8
+    timeout_seconds: float = 600
+    retries: int = 2
+    max_cost_usd: float | None = None  # By default, the config's.
+    max_unpriced_tokens: int = 20_000_000
+    resume: bool = False
+    limits: Limits = field(default_factory=Limits)
+    baseline: Baseline | None = None
+    pairwise: bool = False
+    show_held_out: bool = False
+
+
+class Progress:
+    """Override these to watch."""
+
+    def begin(self, estimate: Estimate, budget: Budget, resumed: int) -> None: ...
+
+    def advance(self, attempt: Attempt) -> None: ...
+
+
+class Evaluation(NamedTuple):
+    findings: Findings
+    results: list[CaseResult]
+    baseline: Baseline  # This evaluation, for a later one to compare with.
+
+
+async def evaluate(
+    cases: Sequence[Case], target: Target, config: Config, settings: Settings, progress: Progress
+) -> Evaluation:
+    if settings.pairwise and not (config.judge and settings.baseline):
+        raise UserError("--pairwise needs --compare-to, and a [judge] section in cuelight.toml")
+    jobs = await asyncio.to_thread(_jobs, cases, target)
+    prices = PriceBook(config.prices)
+    max_usd = config.regressions.max_cost_usd if settings.max_cost_usd is None else settings.max_cost_usd
+    budget = Budget(max_usd, settings.max_unpriced_tokens)
+    async with AsyncExitStack() as stack:
+        judge = None
+        if config.judge and (settings.pairwise or any(job.case.needs_judge for job in jobs)):
+            judge = await stack.enter_async_context(Judge(config))
+        client = open_client(
+            target.base_url,
+            target.api_key,
+            timeout=settings.timeout_seconds,
+            max_retries=settings.retries,
+            ca_file=target.ca_file,
+        )
+        await stack.enter_async_context(client)
+        runner = Runner(target, client, Checker(config.signals), judge, prices, budget, settings.runs > 1)
+        journal = stack.enter_context(
+            open_journal(_journal_path(jobs, target, config), resume=settings.resume)
+        )
+
+        keys = [(job, (job.case.id, job.digest, run)) for run in range(settings.runs) for job in jobs]
+        attempts = {key: journal.earlier[key] for _, key in keys if key in journal.earlier}
+        pending = [(job, key) for job, key in keys if key not in attempts]
+        progress.begin(
+            estimate([job for job, _ in pending], target.base_url, config, prices), budget, len(attempts)
+        )
+
+        async def make(item: tuple[Job, Key]) -> None:
+            job, key = item
+            attempt = attempts[key] = await runner.attempt(job)
+            if attempt.result is not Result.ERROR:
+                journal.add(key, attempt)
+            progress.advance(attempt)
+
+        await each(pending, make, settings.concurrency)
+        results = [
+            CaseResult(job.case, [attempts[job.case.id, job.digest, run] for run in range(settings.runs)])
+            for job in jobs
+        ]
+        before, now = settings.baseline, Baseline.of(results, target.name, settings.runs)
+        comparison = compare(before, now) if before else None
+        if settings.pairwise and before and comparison and judge:
+            comparison.preference = await ask_preference(
+                cases, before, now, judge, budget, settings.concurrency
+            )
+        journal.keep = any(attempt.result is Result.ERROR for attempt in attempts.values())
+
+    findings = conclude(
+        results,
+        now,
+        before,
+        comparison,
+        settings.limits,
+        not_eligible=len(cases) - len(jobs),
+        show_held_out=settings.show_held_out,
+    )
+    return Evaluation(findings, results, now)
+
+
+def _jobs(cases: Sequence[Case], target: Target) -> list[Job]:
+    jobs = [
+        Job(case, case.digest, str(body["model"]), msgspec.json.encode(body))
+        for case in cases
+        if (body := target.request(case))
+    ]
+    if not jobs:
+        raise NothingToRun(
+            f"{target.name} matches none of the cases; see its match_model, match_tag and edits"
+        )
+    return jobs
+
+
+class NothingToRun(UserError):
+    pass
+
+
+def _journal_path(jobs: Sequence[Job], target: Target, config: Config) -> Path:
+    """Named for all that decides a result, so that no run resumes another's."""
+    judge = config.judge.model_dump(mode="json") if config.judge else None
+    models = sorted({job.model for job in jobs})
+    return (
+        config.storage.data_dir / "eval" / f"{digest([target.base_url, models, target.patch, judge])}.jsonl"
+    )

@@ -1,0 +1,76 @@
+"""Decides whether an evaluation passes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from statistics import fmean
+from typing import NamedTuple
+
+from cuelight_judge.evaluation.attempt import CaseResult, Result
+from cuelight_judge.evaluation.baseline import Comparison
+
+
+class Gate(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """With neither, no case may fail but an open one."""
+
+    min_pass_rate: float | None = None
+    max_regressions: int | None = None
+
+
+class Decision(NamedTuple):
+    gate: Gate
+    reason: str
+    regressions: list[str]
+
+
+def decide(
+    results: Sequence[CaseResult], limits: Limits, comparison: Comparison | None, has_baseline: bool
+) -> Decision:
+    guards = [result for result in results if not result.case.is_open]
+    failing = [result.case.id for result in guards if result.failed]
+    regressions = (comparison.broken if comparison else []) if has_baseline else failing
+    is_plain = limits == Limits()
+
+    def verdict(gate: Gate, reason: str) -> Decision:
+        return Decision(gate, reason, regressions)
+
+    if limits.min_pass_rate is not None:
+        best = fmean(1 - (len(result.graded) - result.passes) / len(result.attempts) for result in results)
+        if round(best, 12) < limits.min_pass_rate:
+            rate = fmean(result.rate for result in results if result.graded)
+            return verdict(Gate.FAILED, f"the pass rate is {rate:.2%}, below {limits.min_pass_rate:.2%}")
+    allowed = 0 if is_plain else limits.max_regressions
+    if allowed is not None and len(regressions) > allowed:
+        return verdict(Gate.FAILED, f"{count(len(regressions), 'regression')}, with {allowed} allowed")
+    if is_plain and failing:
+        return verdict(Gate.FAILED, f"{count(len(failing), 'guarding case')} failed")
+
+    # An open case cannot fail a plain run, so an error in one hides nothing, unless nothing answered at all.
+    answered = any(attempt.answer for result in results for attempt in result.attempts)
+    counts_all = has_baseline or limits.min_pass_rate is not None or not answered
+    errors = [
+        error
+        for result in (results if counts_all else guards)
+        if (error := next((attempt for attempt in result.attempts if attempt.result is Result.ERROR), None))
+    ]
+    if errors:
+        return verdict(
+            Gate.UNDECIDED, f"{count(len(errors), 'case')} could not be run: {errors[0].problems[0]}"
+        )
+    if has_baseline and not comparison:
+        return verdict(Gate.UNDECIDED, "the baseline has a result for none of these cases; save a new one")
+    passed = sum(result.result is Result.PASS for result in results)
+    still_open = sum(result.case.is_open and result.result is not Result.PASS for result in results)
+    known = f"; {still_open:,} still open" if still_open else ""
+    return verdict(Gate.PASSED, f"{passed:,} of {count(len(results), 'case')} passed{known}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

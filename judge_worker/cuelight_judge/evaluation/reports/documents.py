@@ -1,0 +1,74 @@
+"""The findings as plain text and as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from cuelight_core.cases.showing import aligned, one_line
+from cuelight_judge.evaluation.findings import Findings, Listed
+from cuelight_judge.evaluation.gate import count
+from cuelight_judge.evaluation.reports.wording import CATEGORY_COLUMNS, category_figures, figures, sections
+
+# Per section. With these, a report stays within the 65,536 characters of a GitHub comment.
+_LISTED = 30
+_CHARACTERS = 160
+
+
+def as_text(findings: Findings) -> str:
+    blocks: list[Iterable[str]] = [
+        _listing(title, cases, findings.runs) for title, cases in sections(findings).items()
+    ]
+    if len(findings.categories) > 1:
+        rows = [[one_line(name), *category_figures(tally)] for name, tally in findings.categories.items()]
+        blocks.append(aligned([CATEGORY_COLUMNS, *rows]))
+    blocks.append(aligned(list(figures(findings))))
+    if findings.notes:
+        blocks.append(map(one_line, findings.notes))
+    blocks.append([one_line(f"{findings.gate.upper()}: {findings.reason}")])
+    return "\n\n".join("\n".join(block) for block in blocks)
+
+
+def _listing(title: str, cases: Sequence[Listed], runs: int) -> Iterator[str]:
+    yield f"{title} ({len(cases):,})"
+    for listed in cases[:_LISTED]:
+        passes = f" (passed {listed.passes} of {runs})" if runs > 1 else ""
+        yield f"  {one_line(listed.id)}  {listed.result}{passes}: {one_line('; '.join(listed.problems), 300)}"
+        if listed.answer:
+            yield f"    > {one_line(listed.answer, _CHARACTERS)}"
+    if len(cases) > _LISTED:
+        yield f"  and {len(cases) - _LISTED:,} more; --json lists all"
+
+
+def as_markdown(findings: Findings) -> str:
+    judge = f", judged by {_code(findings.judge)}" if findings.judge else ""
+    blocks = [
+        f"## Regression cases: {findings.gate}",
+        f"{_code(findings.reason, 400)}\n\n{count(findings.cases, 'case')} on {_code(findings.model)}{judge}.",
+        _table(("Measure", "Value"), figures(findings)),
+        "\n".join(f"- {re.sub(r'[][`<>*_@#!&]', ' ', one_line(note))}" for note in findings.notes),
+    ]
+    for title, cases in sections(findings).items():
+        rows = (
+            (_code(case.id), case.result, _code("; ".join(case.problems)), _code(case.answer))
+            for case in cases[:_LISTED]
+        )
+        blocks += [f"### {title} ({len(cases):,})", _table(("Case", "Result", "Why", "Answer"), rows)]
+        if len(cases) > _LISTED:
+            blocks.append(f"And {len(cases) - _LISTED:,} more.")
+    if fixed := findings.comparison.fixed if findings.comparison else findings.now_passing:
+        blocks += [f"### Fixed ({len(fixed):,})", ", ".join(map(_code, fixed[: 2 * _LISTED]))]
+    categories = ([_code(name), *category_figures(tally)] for name, tally in findings.categories.items())
+    blocks += ["### By category", _table(CATEGORY_COLUMNS, categories)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _code(text: str, limit: int = _CHARACTERS) -> str:
+    """In a code span, text loads no image, mentions nobody and opens no tag."""
+    # Renderers disagree on whether a backslash before a table's escaped bar frees the bar.
+    line = one_line(text, limit).replace("\\|", "\\ |")
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}" if "`" in line else line and f"`{line}`"

@@ -1,0 +1,78 @@
+"""Makes the attempts, a bounded number at a time."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import openai
+
+from cuelight_core.prices import PriceBook, estimate_usage
+from cuelight_core.records.dialog import Answer, Api, Dialog
+from cuelight_core.wire import parse_prompt
+from cuelight_judge.checks import Checker, vote
+from cuelight_judge.evaluation.asking import ask, explain
+from cuelight_judge.evaluation.attempt import Attempt, Result
+from cuelight_judge.evaluation.grading import grade
+from cuelight_judge.evaluation.spending import Budget, Job, host_of
+from cuelight_judge.evaluation.target import Target
+from cuelight_judge.judging import Judge
+
+Item = TypeVar("Item")
+
+# So many failures with no answer among them mean a wrong address, key or model, which no wait will mend.
+_HOPELESS_FAILURES = 25
+
+
+async def each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], concurrency: int) -> None:
+    remaining = iter(items)
+
+    async def lane() -> None:
+        for item in remaining:
+            await work(item)
+
+    async with asyncio.TaskGroup() as lanes:
+        for _ in range(concurrency):
+            lanes.create_task(lane())
+
+
+@dataclass
+class Runner:
+    target: Target
+    client: openai.AsyncOpenAI
+    checker: Checker
+    judge: Judge | None
+    prices: PriceBook
+    budget: Budget
+    counts_votes: bool
+    _answered: bool = False
+    _failures: int = 0
+
+    async def attempt(self, job: Job) -> Attempt:
+        if reason := self._reason_to_stop():
+            return Attempt(result=Result.ERROR, problems=[f"not asked: {reason}"])
+        started = time.perf_counter()
+        answer = await ask(self.client, job.body)
+        seconds = time.perf_counter() - started
+        if answer.error:
+            self._failures += 1
+            return Attempt(result=Result.ERROR, problems=[explain(answer, self.target.api_key)])
+        self._answered = True
+
+        prompt = parse_prompt(Api.CHAT, job.body)
+        cost = self.prices.cost(job.model, answer.usage, host_of(self.target.base_url), resolved=answer.model)
+        usage = answer.usage if answer.usage.input_tokens else estimate_usage(prompt, answer, len(job.body))
+        self.budget.spend(cost, (usage.input_tokens or 0) + (usage.output_tokens or 0))
+        attempt = await grade(job.case, Dialog(Api.CHAT, prompt, answer), self.checker, self.judge)
+        self.budget.spend(attempt.judge_cost_usd, attempt.judge_tokens)
+
+        attempt.answer = Answer(answer.text, answer.tool_calls, answer.refusal)
+        attempt.seconds, attempt.cost_usd = seconds, cost
+        attempt.vote = vote(job.case, answer) if self.counts_votes else ""
+        return attempt
+
+    def _reason_to_stop(self) -> str:
+        if self._failures >= _HOPELESS_FAILURES and not self._answered:
+            return f"the first {_HOPELESS_FAILURES} calls all failed"
+        return self.budget.exhausted

@@ -1,0 +1,79 @@
+"""What an evaluation is likely to cost, and the cap on what it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from cuelight_core.cases import Case
+from cuelight_core.config import Config
+from cuelight_core.prices import PriceBook
+from cuelight_core.records.dialog import Usage
+from cuelight_judge.evaluation.summary import total
+
+# Guesses, for the estimate alone.
+_BYTES_PER_TOKEN = 4
+_ANSWER_TOKENS = 300
+_JUDGE_PROMPT_TOKENS = 600
+
+
+class Job(NamedTuple):
+    case: Case
+    digest: str
+    model: str
+    body: bytes
+
+
+class Estimate(NamedTuple):
+    calls: int
+    judge_calls: int
+    tokens: int
+    usd: float | None
+
+
+@dataclass
+class Budget:
+    max_usd: float
+    max_unpriced_tokens: int
+    usd: float = 0.0
+    unpriced_tokens: int = 0
+
+    def spend(self, usd: float | None, tokens: int) -> None:
+        if usd is None:
+            self.unpriced_tokens += tokens
+        else:
+            self.usd += usd
+
+    @property
+    def exhausted(self) -> str:
+        """Why no further call may start, if none may."""
+        if self.usd >= self.max_usd:
+            return f"the cap of ${self.max_usd:g} is spent; raise --max-cost, or go on with --resume"
+        if self.unpriced_tokens >= self.max_unpriced_tokens:
+            return "the cap on unpriced tokens is spent; raise --max-tokens, or go on with --resume"
+        return ""
+
+
+def host_of(url: str | None) -> str:
+    return urlsplit(url or "").hostname or ""
+
+
+def estimate(jobs: Sequence[Job], base_url: str, config: Config, prices: PriceBook) -> Estimate:
+    """For one call per job."""
+    calls: list[tuple[str, str, int, int]] = []
+    host, judge_host = host_of(base_url), host_of(config.judge and config.judge.base_url)
+    for job in jobs:
+        limit = job.case.request.get("max_tokens") or job.case.request.get("max_completion_tokens")
+        read = len(job.body) // _BYTES_PER_TOKEN
+        written = min(limit, _ANSWER_TOKENS) if isinstance(limit, int) else _ANSWER_TOKENS
+        calls.append((job.model, host, read, written))
+        if config.judge and job.case.needs_judge:
+            calls.append(
+                (config.judge.model, judge_host, read + written + _JUDGE_PROMPT_TOKENS, _ANSWER_TOKENS)
+            )
+    return Estimate(
+        calls=len(jobs),
+        judge_calls=len(calls) - len(jobs),
+        tokens=sum(read + written for _, _, read, written in calls),
+        usd=total(prices.cost(model, Usage(read, written), host) for model, host, read, written in calls),
+    )

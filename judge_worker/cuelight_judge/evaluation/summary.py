@@ -1,0 +1,111 @@
+"""The statistics of one evaluation. Errors are left out of every rate, and counted beside it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean, stdev
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from cuelight_core.stats.offline import clustered_wilson, majority_passes, pass_at_k, pass_hat_k
+from cuelight_judge.evaluation.attempt import CaseResult, Result
+
+
+class Tally(Struct, kw_only=True):
+    cases: int
+    passed: int
+    failed: int
+    abstained: int
+    errors: int
+    pass_rate: float | None  # The mean over cases of each one's share of passing runs.
+    interval: tuple[float, float]
+    partial_credit: float | None
+
+
+class Summary(Tally, kw_only=True):
+    runs: int
+    categories: dict[str, Tally]
+    held_out: Tally | None
+    run_rates: list[float]
+    run_spread: float | None  # Their standard deviation.
+    pass_at_k: dict[int, float]
+    pass_hat_k: dict[int, float]
+    maj_at_k: dict[int, float]
+    cost_usd: float | None
+    judge_cost_usd: float | None
+    cost_per_solved_usd: float | None
+    seconds_per_solved: float | None
+
+
+def tally(results: Sequence[CaseResult]) -> Tally:
+    counts = Counter(result.result for result in results)
+    graded = [result for result in results if result.graded]
+    rates = [result.rate for result in graded]
+    return Tally(
+        cases=len(results),
+        passed=counts[Result.PASS],
+        failed=counts[Result.FAIL],
+        abstained=counts[Result.ABSTAIN],
+        errors=counts[Result.ERROR],
+        pass_rate=_mean(rates),
+        interval=clustered_wilson(rates, _mean([len(result.graded) for result in graded]) or 1),
+        partial_credit=_mean([result.credit for result in graded]),
+    )
+
+
+def summarise(results: Sequence[CaseResult], runs: int) -> Summary:
+    by_category = defaultdict(list)
+    for result in results:
+        by_category[result.case.category or "uncategorised"].append(result)
+    held_out = [result for result in results if result.case.is_held_out]
+    attempts = [attempt for result in results for attempt in result.attempts]
+    graded = [attempt for result in results for attempt in result.graded]
+    solved = sum(result.passes for result in results)
+    cost_of_graded = total(attempt.cost_usd for attempt in graded)
+    run_rates = [rate for run in range(runs) if (rate := _rate_of_run(results, run)) is not None]
+
+    def by_k(estimate: Callable[[CaseResult, int], float]) -> dict[int, float]:
+        return {
+            k: fmean(estimates)
+            for k in range(1, runs + 1)
+            if (estimates := [estimate(result, k) for result in results if len(result.graded) >= k])
+        }
+
+    return Summary(
+        **asdict(tally(results)),
+        runs=runs,
+        categories={name: tally(by_category[name]) for name in sorted(by_category)},
+        held_out=tally(held_out) if held_out else None,
+        run_rates=run_rates,
+        run_spread=stdev(run_rates) if len(run_rates) > 1 else None,
+        pass_at_k=by_k(lambda result, k: pass_at_k(len(result.graded), result.passes, k)),
+        pass_hat_k=by_k(lambda result, k: pass_hat_k(len(result.graded), result.passes, k)),
+        maj_at_k=by_k(_majority_at_k),
+        cost_usd=total(attempt.cost_usd for attempt in attempts),
+        judge_cost_usd=total(attempt.judge_cost_usd for attempt in attempts),
+        cost_per_solved_usd=cost_of_graded / solved if solved and cost_of_graded is not None else None,
+        seconds_per_solved=sum(attempt.seconds for attempt in graded) / solved if solved else None,
+    )
+
+
+def total(costs: Iterable[float | None]) -> float | None:
+    """Unknown if any part is."""
+    parts = list(costs)
+    return None if None in parts else sum(filter(None, parts), 0.0)
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def _rate_of_run(results: Sequence[CaseResult], run: int) -> float | None:
+    outcomes = [result.attempts[run].result for result in results]
+    return _mean([outcome is Result.PASS for outcome in outcomes if outcome is not Result.ERROR])
+
+
+def _majority_at_k(result: CaseResult, k: int) -> float:
+    """The mean over each k consecutive runs, taken in a ring so that every run weighs the same."""
+    votes = [(attempt.vote, attempt.result is Result.PASS) for attempt in result.graded]
+    if k == 1 or result.passes in (0, len(votes)):
+        return result.rate
+    return fmean(majority_passes((votes + votes)[start : start + k]) for start in range(len(votes)))
