@@ -5,6 +5,8 @@ it. A *run* is the model's steps since the user last spoke. *Evidence* is a few 
 """
 
 from cuelight_core.signals.detector import Detector, Findings
+from cuelight_core.signals.endings import without_thinking
+from cuelight_core.signals.logged import inspect_log
 from cuelight_core.signals.patterns import compile_pattern
 from cuelight_core.signals.refusal import is_refusal
 from cuelight_core.signals.schema import Uncheckable, check_json, schema_error
@@ -15,6 +17,8 @@ __all__ = [
     "Uncheckable",
     "check_json",
     "compile_pattern",
+    "inspect_log",
     "is_refusal",
     "schema_error",
+    "without_thinking",
 ]

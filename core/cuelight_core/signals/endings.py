@@ -1,5 +1,7 @@
 """How an answer ended, in each provider's words."""
 
+from msgspec.structs import replace
+
 from cuelight_core.records.dialog import Answer
 from cuelight_core.signals.patterns import Phrases, fold
 
@@ -10,8 +12,6 @@ _FILTERED = frozenset(
     {"content_filter", "content_filtered", "guardrail_intervened", "sensitive"}
     | {"safety", "image_safety", "prohibited_content", "blocklist", "spii", "recitation"}
 )
-# The model's turn is not over, so it may have said nothing yet.
-_UNFINISHED = frozenset({"queued", "in_progress", "pause_turn", "compaction", "tool_use", "cancelled"})
 _FILTER_ERRORS = Phrases(
     [
         r"content[ _-]?(?:management |moderation )?(?:filter|polic)[a-z]*|responsibleaipolicy",
@@ -37,9 +37,14 @@ def truncated(answer: Answer) -> str | None:
     return f"the finish reason is {reason}" if reason in _CUT_OFF else None
 
 
-def is_blank(answer: Answer) -> bool:
-    return not (answer.tool_calls or answer.refusal) and (not answer.text or answer.text.isspace())
+def empty(answer: Answer) -> str | None:
+    if answer.tool_calls or answer.has_other_output or answer.refusal or answer.finish_reason == "refusal":
+        return None
+    return None if answer.text and not answer.text.isspace() else "no text and no tool call"
 
 
-def is_unfinished(answer: Answer) -> bool:
-    return answer.finish_reason in _UNFINISHED and not answer.tool_calls
+def without_thinking(answer: Answer) -> Answer:
+    """Open models put their reasoning in front of the answer, and apps cut it off."""
+    if not answer.text[:20].lstrip().startswith("<think>"):
+        return answer
+    return replace(answer, text=answer.text.partition("</think>")[2].lstrip())

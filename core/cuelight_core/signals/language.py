@@ -1,11 +1,9 @@
-"""Which language a text is in, from its script and its commonest words. Unsure is `""`.
+"""Which language a text is in, from its script, its letters and its commonest words. Unsure is `""`.
 
 Neighbours of the supported languages are listed too, so that they are not taken for one of them.
 """
 
 import re
-
-from cuelight_core.signals.patterns import Phrases, fold
 
 _SAMPLE_CHARS = 200
 _COMMON_WORDS = {
@@ -36,12 +34,28 @@ _COMMON_WORDS = {
     "aká aké koľko môj moje mi ma vám vás váš vaše prosím nie ale alebo tiež už len by bol byť mám máte "
     "môžete môžem chcem potrebujem ďakujem dobrý pri po od k keď ak tak aj ten",
 }
-_WORDS = {language: frozenset(words.split()) for language, words in _COMMON_WORDS.items()}
-_ANY_WORD = frozenset().union(*_WORDS.values())
+_OWN_LETTERS = {
+    "de": "ßäöü",
+    "es": "ñ¿¡",
+    "fr": "çèêœ",
+    "cs": "řěůčžý",
+    "pt": "ãõçê",
+    "it": "èòì",
+    "pl": "łąężśń",
+    "sk": "ľĺôčžý",
+}
+# One byte of an integer counts the votes for each language, so that one sum counts them all.
+_LANGUAGES = tuple(_COMMON_WORDS)
+_CLUES = [{*_COMMON_WORDS[code].split(), *_OWN_LETTERS.get(code, "")} for code in _LANGUAGES]
+_VOTES = {
+    clue: int.from_bytes(bytes(clue in clues for clues in _CLUES)) for clue in set[str]().union(*_CLUES)
+}
+_ANY_CLUE = frozenset(_VOTES)
+_OWN_LETTER = re.compile(f"[{''.join(_OWN_LETTERS.values())}]")
 
-# Script, and how many Latin letters one of its characters is worth.
+# A script's characters, and how many Latin letters one of them is worth.
 _SCRIPTS = {
-    "ru": ("а-яёіїєґў", 1),
+    "ru": ("а-яёіїєґ", 1),
     "zh": ("\u4e00-\u9fff\u3040-\u30ff", 4),
     "ko": ("\uac00-\ud7af", 3),
     "ar": ("\u0620-\u064a", 1),
@@ -50,65 +64,58 @@ _SCRIPTS = {
     "hi": ("\u0900-\u097f", 1),
     "th": ("\u0e00-\u0e7f", 1),
 }
-_SCRIPT = re.compile("|".join(f"(?P<{name}>[{letters}])" for name, (letters, _) in _SCRIPTS.items()))
 _ANY_SCRIPT = re.compile(f"[{''.join(letters for letters, _ in _SCRIPTS.values())}]")
+_SCRIPT = re.compile("|".join(f"(?P<{code}>[{letters}])" for code, (letters, _) in _SCRIPTS.items()))
 _RELATIVES = {"ru": ("uk", re.compile("[іїєґ]")), "zh": ("ja", re.compile("[\u3040-\u30ff]"))}
-_NOT_LATIN_LETTERS = bytes(set(range(256)) - set(b"abcdefghijklmnopqrstuvwxyz"))
+_NOT_LATIN = bytes(set(range(256)) - set(b"abcdefghijklmnopqrstuvwxyz"))
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _CODE_MARKS = re.compile(r"[{}=_<>\\]|;\n|\(\)")
-
-_ASKS_FOR_A_LANGUAGE = Phrases(
-    [
-        r"translat|перев[еео]д|перевест|přelož|překl[aá]d|übersetz|uebersetz|tradu[czíi]|翻[译譯]|[译譯]成".replace(
-            "[aá]", "á"
-        ).replace("[czíi]", "[czi]"),
-        r"\b(?:english|russian|czech|german|spanish|french|chinese|mandarin|portuguese|italian|dutch|polish"
-        r"|slovak|ukrainian|japanese|korean|arabic|hebrew|greek|hindi|thai)\b",
-        r"английск|русск|чешск|немецк|испанск|французск|китайск|итальянск|японск|украинск",
-        r"anglick|angličtin|\brusk[yo]|ruštin|česky|češtin|německy|němčin|španělsk|španělštin|francouz|čínsk|čínštin",
-        r"englisch|russisch|tschechisch|\bdeutsch(?:e[mnrs]?)?\b|spanisch|französisch|chinesisch|italienisch",
-        r"inglés|\bruso\b|\bcheco\b|alemán|español|castellano|francés|\bchino\b|italiano|portugués",
-        r"anglais|\brusse\b|tchèque|allemand|espagnol|français|chinois|\bitalien\b",
-        r"[英俄德法中汉漢日韩][语文語]|西班牙[语文]|捷克[语文]",
-        r"\b(?:lang|language|locale)\W{1,4}(?:en|ru|cs|de|es|fr|zh|pt|it|nl|pl|ja|ko)\b",
-    ]
-)
+_CODE_OPENING = re.compile(r"""\s*(?:[{<]|\[\s*["{\[]|SELECT |def |import |#include)""")
 
 
 def detect_language(text: str) -> str:
     """The ISO 639-1 code of the prose that `text` opens with."""
-    if "`" in text[:_SAMPLE_CHARS]:
-        text = _CODE.sub(" ", text[: 10 * _SAMPLE_CHARS])
-    sample = text[:_SAMPLE_CHARS].lower()
+    sample = text[:_SAMPLE_CHARS]
+    if "`" in sample:
+        sample = _without_code(text)[:_SAMPLE_CHARS]
+    sample = sample.lower()
+    letters = []
     if not sample.isascii():
         if language := _by_script(sample):
             return language
+        letters = _OWN_LETTER.findall(sample)
         sample = sample.replace("¿", " ").replace("’", "'")
-    common = _ANY_WORD.intersection(sample.replace(",", " ").split())
-    if len(common) < 2:
-        return ""
-    (second, _), (best, language) = sorted([(len(common & words), code) for code, words in _WORDS.items()])[
-        -2:
-    ]
-    return language if best >= 2 and best > second else ""
+    clues = _ANY_CLUE.intersection(sample.replace(",", " ").split() + letters)
+    votes = sum(map(_VOTES.__getitem__, clues)).to_bytes(len(_LANGUAGES))
+    most = max(votes)
+    return _LANGUAGES[votes.index(most)] if most >= 2 and votes.count(most) == 1 else ""
 
 
-def _by_script(sample: str) -> str:
-    if not (first := _ANY_SCRIPT.search(sample)):
-        return ""
-    script = _SCRIPT.match(first[0]).lastgroup  # type: ignore[union-attr]
-    foreign = len(sample) - len(sample.encode("ascii", "ignore"))
-    latin = len(sample.encode(errors="ignore").translate(None, _NOT_LATIN_LETTERS))
-    if script is None or foreign * _SCRIPTS[script][1] < max(latin / 2, 4):
-        return ""
-    relative, marks = _RELATIVES.get(script, ("", None))
-    return relative if marks and marks.search(sample) else script
+def languages_in(text: str) -> set[str]:
+    """The languages at both ends of a text, which differ where a question comes with a quoted passage."""
+    text = text.strip()
+    head, tail = text[:_SAMPLE_CHARS], text[-_SAMPLE_CHARS:]
+    parts = (text, tail, re.split('[\n:："«“„]', head)[0], re.split("\n|[.:] ", tail)[-1])
+    return set(map(detect_language, parts))
 
 
 def is_code(text: str) -> bool:
-    sample = _CODE.sub(" ", text[:2000])[: 2 * _SAMPLE_CHARS].lstrip()
-    return sample.startswith(("{", "[", "<")) or len(_CODE_MARKS.findall(sample)) > len(sample) / 50
+    sample = _without_code(text)[: 2 * _SAMPLE_CHARS]
+    return bool(_CODE_OPENING.match(sample)) or len(_CODE_MARKS.findall(sample)) > len(sample) / 50
 
 
-def asks_for_a_language(text: str) -> bool:
-    return bool(_ASKS_FOR_A_LANGUAGE.found_in(fold(text)))
+def _without_code(text: str) -> str:
+    return _CODE.sub(" ", text[: 10 * _SAMPLE_CHARS])
+
+
+def _by_script(sample: str) -> str:
+    first = _ANY_SCRIPT.search(sample)
+    script = first and _SCRIPT.match(first[0])
+    if not script or not (code := script.lastgroup):
+        return ""
+    plain = sample.encode("ascii", "ignore")
+    latin = len(plain.translate(None, _NOT_LATIN))
+    if (len(sample) - len(plain)) * _SCRIPTS[code][1] < max(latin / 2, 4):
+        return ""
+    relative, marks = _RELATIVES.get(code, ("", None))
+    return relative if marks and marks.search(sample) else code

@@ -3,11 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import cast
+from typing import Any, cast
 
 import re2
 
 _MAX_PATTERN_CHARS = 10_000
+_MAX_QUOTE_CHARS = 60
+_WORD = re.compile(r"[^\W_]+")
+_WORDS_ONLY = bytes(byte if chr(byte).isalnum() else ord(" ") for byte in range(256))
 
 
 def _options(max_bytes: int) -> re2.Options:
@@ -35,6 +38,17 @@ def fold(text: str) -> bytes:
     return text.lower().replace("’", "'").replace("ё", "е").encode(errors="replace")
 
 
+def ends(text: str, chars: int) -> str:
+    """A long text without its middle."""
+    return text if len(text) <= 2 * chars else f"{text[:chars]} ... {text[-chars:]}"
+
+
+def split_words(text: str) -> list[str]:
+    if text.isascii():  # The same result, several times as fast.
+        return text.encode().translate(_WORDS_ONLY).decode().split()
+    return _WORD.findall(text)
+
+
 def _accents_optional(pattern: str) -> str:
     def either(letter: re.Match[str]) -> str:
         return f"[{letter[0]}{unicodedata.normalize('NFD', letter[0])[0]}]"
@@ -51,6 +65,7 @@ class Phrases:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._options = _options(16 << 20)
         self._patterns = [_accents_optional(pattern).encode() for pattern in patterns]
+        self._compiled: dict[int, Any] = {}
         self._set = re2.Set.SearchSet(self._options)
         for pattern in self._patterns:
             self._set.Add(pattern)
@@ -61,9 +76,12 @@ class Phrases:
         return self._set.Match(folded) or []
 
     def quote(self, index: int, folded: bytes) -> str:
-        """What a pattern that was found matched."""
-        match = re2.compile(self._patterns[index], self._options).search(folded)
-        return f'"{match[0].decode(errors="ignore").strip(" .,!?:;")}"'
+        """What a pattern that was found matched, or its group if it has one."""
+        if index not in self._compiled:
+            self._compiled[index] = re2.compile(self._patterns[index], self._options)
+        match = self._compiled[index].search(folded)
+        words = match[match.re.groups].decode(errors="ignore").strip(" .,!?:;\n")
+        return f'"{words[-_MAX_QUOTE_CHARS:]}"'
 
     def first_quote(self, folded: bytes) -> str | None:
         found = self.found_in(folded)

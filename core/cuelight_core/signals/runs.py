@@ -8,20 +8,35 @@ from contextlib import suppress
 
 import msgspec
 
-from cuelight_core.records.dialog import Message, ToolCall
+from cuelight_core.records.dialog import Answer, Message, Prompt, ToolCall
 
 _MAX_PARALLEL_CALLS = 64
 _LOOP_MESSAGES_PER_CALL = 8  # A loop is looked for this far back: a cycle of up to four steps.
 
 
-def earlier_steps(messages: Sequence[Message], limit: int) -> int:
-    """How often the model has answered since the user last spoke, counted up to `limit`."""
-    steps = 0
-    for message in reversed(messages):
-        if message.role == "user" or steps == limit:
+def no_tool_used(prompt: Prompt, answer: Answer) -> str | None:
+    """Tools were offered, and the user's turn was answered without one."""
+    if not prompt.tools or answer.tool_calls or answer.has_other_output:
+        return None
+    if prompt.params.get("tool_choice") in ("none", {"type": "none"}):
+        return None
+    # Apps put reminders after a result, so the result need not be last.
+    for message in reversed(prompt.messages[-4:]):
+        if message.role == "tool":
+            return None
+        if message.role == "assistant":
             break
-        steps += message.role == "assistant"
-    return steps
+    return f"called none of the tools offered ({len(prompt.tools)})"
+
+
+def at_step_limit(messages: Sequence[Message], limit: int) -> str | None:
+    """Whether the next answer is step `limit` of its run. Later steps are not, so a run counts once."""
+    step = 1
+    for message in reversed(messages):
+        if message.role == "user" or step > limit:
+            break
+        step += message.role == "assistant"
+    return f"still calling tools at step {limit}" if step == limit else None
 
 
 def tool_loop(

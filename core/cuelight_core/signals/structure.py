@@ -12,12 +12,19 @@ _MAX_SECONDS = 0.1  # Of CPU, for all the calls of one answer.
 
 def check_structure(prompt: Prompt, answer: Answer) -> tuple[bool, str | None]:
     """Whether there was a schema to check, and how the answer fails it."""
+    if not (answer.tool_calls or prompt.response_format):
+        return False, None
     try:
         if answer.tool_calls:
             return bool(prompt.tools), _calls_failure(prompt, answer.tool_calls) if prompt.tools else None
         schema = _response_schema(prompt.response_format or {})
         # A refusal in the provider's own field is the documented way not to follow a format.
-        if schema is None or answer.refusal:
+        if (
+            schema is None
+            or answer.refusal
+            or answer.finish_reason == "refusal"
+            or (answer.has_other_output and not answer.text)
+        ):
             return False, None
         return True, check_json(schema, answer.text)
     except Uncheckable:

@@ -1,0 +1,180 @@
+"""Quality and speed of the signals.
+
+    python -m benchmarks.signals LABELS_FOLDER
+
+Refusal and rephrase are scored by weights that were fitted without the rows they score.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from cuelight_core.config.signals import SignalsConfig
+from cuelight_core.records.dialog import Answer, Api, Dialog, Message, Prompt, Tool, ToolCall
+from cuelight_core.signals import Detector
+from cuelight_core.signals.escalation import asks_for_a_person
+from cuelight_core.signals.language import detect_language
+from cuelight_core.signals.refusal import refusal
+from cuelight_core.signals.rephrase import rephrase
+from cuelight_core.wire import messages_from_chat
+from tools.signals import labelled
+from tools.signals.fit import fit_refusal, fit_rephrase
+from tools.signals.labelled import HUMAN_LABELLED, Pair, Reply, fold_of, read_rows
+
+Row = TypeVar("Row", Reply, Pair)
+
+
+class Score(NamedTuple):
+    rows: int
+    f1: float
+    recall: float
+    false_positives: float
+
+    def __str__(self) -> str:
+        return f"n {self.rows:5}  F1 {self.f1:.3f}  recall {self.recall:.3f}  false positives {self.false_positives:.1%}"
+
+
+def score(outcomes: Iterable[tuple[bool, bool]]) -> Score:
+    """From pairs of a label and whether the signal fired."""
+    pairs = list(outcomes)
+    hit, missed, false, quiet = map(pairs.count, [(True, True), (True, False), (False, True), (False, False)])
+    f1 = 2 * hit / max(2 * hit + missed + false, 1)
+    return Score(len(pairs), f1, hit / max(hit + missed, 1), false / max(false + quiet, 1))
+
+
+def refusal_detector(replies: Sequence[Reply]) -> Callable[[Reply], object]:
+    weights = fit_refusal(replies)
+    return lambda reply: refusal(Answer(reply.text), weights)
+
+
+def rephrase_detector(pairs: Sequence[Pair]) -> Callable[[Pair], object]:
+    weights = fit_rephrase(pairs)
+    return lambda pair: rephrase(pair.first, pair.second, weights)
+
+
+def by_fold(row: Reply | Pair) -> object:
+    return fold_of(row.group, 10)
+
+
+def by_source(row: Reply | Pair) -> object:
+    return row.source
+
+
+def held_out(
+    rows: Sequence[Row],
+    fit: Callable[[Sequence[Row]], Callable[[Row], object]],
+    part: Callable[[Row], object],
+) -> list[tuple[Row, bool]]:
+    """Each row, with the verdict of a detector that was fitted to the other parts."""
+    verdicts: list[tuple[Row, bool]] = []
+    for held in set(map(part, rows)):
+        fires = fit([row for row in rows if part(row) != held])
+        verdicts += [(row, bool(fires(row))) for row in rows if part(row) == held]
+    return verdicts
+
+
+def print_scores(title: str, verdicts: Sequence[tuple[Row, bool]], pooled: Sequence[str]) -> None:
+    print(f"{title:26}{score((row.label, fired) for row, fired in verdicts if row.source in pooled)}")
+    for source in sorted({row.source for row, _ in verdicts}):
+        name = f"{source}{'' if source in pooled else ' (apart)'}"
+        print(f"  {name:24}{score((row.label, fired) for row, fired in verdicts if row.source == source)}")
+
+
+def report_quality(folder: Path) -> None:
+    replies, pairs = labelled.replies(folder), labelled.pairs(folder)
+    public = [pair.source for pair in pairs if pair.source != "written"]
+    for title, part in (("out of fold", by_fold), ("source unseen", by_source)):
+        print_scores(f"Refusal, {title}", held_out(replies, refusal_detector, part), HUMAN_LABELLED)
+        verdicts = held_out(pairs, rephrase_detector, part)
+        # Only turns that really followed each other count as negatives.
+        real = [
+            (pair, fired)
+            for pair, fired in verdicts
+            if pair.label or pair.natural or pair.source == "written"
+        ]
+        print_scores(f"Rephrase, {title}", real, list(set(public)))
+    rows = read_rows(folder / "escalation.jsonl")
+    print(f"{'Escalation':26}{score((bool(r['label']), bool(asks_for_a_person(r['text']))) for r in rows)}")
+
+
+def report_language(folder: Path) -> None:
+    for code in ("en", "zh"):
+        rows = [row for row in read_rows(folder / "dialogs.jsonl") if row["lang"] == code]
+        found = [detect_language(message["content"]) for row in rows for message in row["messages"]]
+        right, unsure = found.count(code) / len(found), found.count("") / len(found)
+        print(
+            f"Language {code:17}n {len(found):5}  right {right:.1%}  unsure {unsure:.1%}  wrong {1 - right - unsure:.1%}"
+        )
+
+
+def microseconds(dialogs: Sequence[Dialog]) -> float:
+    """CPU time for a dialog, in the best of several passes."""
+    detector, passes = Detector(SignalsConfig()), []
+    for _ in range(7):
+        start = time.process_time()
+        for dialog in dialogs:
+            detector.inspect(dialog)
+        passes.append(time.process_time() - start)
+    return min(passes) / len(dialogs) * 1e6
+
+
+def exchanges(folder: Path, name: str, language: str | None = None) -> list[Dialog]:
+    """One for each assistant turn of a set of dialogs."""
+    found = []
+    for row in read_rows(folder / name):
+        if row.get("lang") == language:
+            messages = messages_from_chat(row["messages"])
+            names = {call.name for message in messages for call in message.tool_calls}
+            tools = [Tool(name, parameters={"type": "object"}) for name in names]
+            found += [
+                Dialog(
+                    Api.CHAT,
+                    Prompt(messages=messages[:turn], tools=tools),
+                    Answer(said.content, said.tool_calls),
+                )
+                for turn, said in enumerate(messages)
+                if said.role == "assistant"
+            ]
+    return found
+
+
+def report_speed(folder: Path) -> None:
+    texts = [reply.text for reply in labelled.replies(folder) if reply.source in HUMAN_LABELLED]
+    pairs = [pair for pair in labelled.pairs(folder) if pair.natural and pair.first.isascii()]
+    system = Message("system", (folder / "agent_system_prompt.txt").read_text(encoding="utf-8")[:1500])
+
+    def chats(history: int) -> list[Dialog]:
+        older = [Message("user", pairs[0].first), Message("assistant", texts[0])] * (history // 2)
+        turns = (
+            (
+                [Message("user", pair.first), Message("assistant", texts[0]), Message("user", pair.second)],
+                text,
+            )
+            for pair, text in zip(pairs, texts, strict=False)
+        )
+        return [
+            Dialog(Api.CHAT, Prompt(messages=[system, *older, *last]), Answer(text)) for last, text in turns
+        ]
+
+    fields = {f"field_{index}": {"type": "string", "description": "x" * 50} for index in range(15)}
+    tool = Tool("save", parameters={"type": "object", "properties": fields, "required": list(fields)})
+    call = ToolCall("save", "{" + ",".join(f'"{name}":"{"y" * 50}"' for name in fields) + "}")
+    saving = Prompt(messages=[system, Message("user", "Please save this for me.")], tools=[tool])
+    loads = {
+        "3 KB follow-up": chats(0),
+        "  after 100 messages": chats(100),
+        "  after 10,000 messages": chats(10_000),
+        "Tool call, 15 fields": [Dialog(Api.CHAT, saving, Answer(tool_calls=[call]))] * 500,
+        "MTRAG turns": exchanges(folder, "dialogs.jsonl", "en"),
+        "CrossWOZ turns": exchanges(folder, "dialogs.jsonl", "zh"),
+        "tau-bench turns": exchanges(folder, "agent_trajectories.jsonl"),
+    }
+    for name, dialogs in loads.items():
+        print(f"{name:26}{microseconds(dialogs):5.1f} us")
+
+
+if __name__ == "__main__":
+    for report in (report_quality, report_language, report_speed):
+        report(Path(sys.argv[1]))

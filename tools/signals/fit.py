@@ -1,0 +1,143 @@
+"""Fits the refusal and rephrase weights and writes them into the package.
+
+    python -m tools.signals.fit LABELS_FOLDER
+
+Both models are logistic regressions over the features that the detectors themselves compute.
+"""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, sparse, special
+
+from cuelight_core.signals.refusal import CUE_NAMES, features
+from cuelight_core.signals.refusal_cues import DECLINING
+from cuelight_core.signals.rephrase import Overlap, compare, rephrase
+from cuelight_core.signals.weights import RefusalWeights, RephraseWeights, weights_file
+from tools.signals import labelled
+from tools.signals.labelled import Pair, Reply
+
+Vector = NDArray[np.float64]
+
+REFUSAL_CREDIT = (
+    "Fitted to XSTest (Röttger et al., CC-BY-4.0), chatgpt-refusals (Reuter and Schulze, MIT), MTRAG (IBM, "
+    "Apache-2.0), tau-bench (Sierra, MIT) and model-labelled examples."
+)
+REPHRASE_CREDIT = (
+    "Fitted to ConvQuestions (Christmann et al.; Kacupaj et al., CC-BY-4.0), TREC CAsT (Dalton et al., MIT), "
+    "CrossWOZ (Zhu et al., Apache-2.0), MTRAG (IBM, Apache-2.0), MT-Bench (LMSYS, Apache-2.0) and "
+    "model-labelled examples."
+)
+# A feature's scale sets how freely it may take weight, since all weights are held back alike.
+BIAS_SCALE, LENGTH_SCALE, SLOPE_SCALE, TERM_SCALE = 3.0, 1.5, 0.75, 0.39
+MIN_TERM_COUNT = 3
+AGENT_WEIGHT = 0.3
+REFUSAL_THRESHOLD = 0.1
+FOLLOW_UPS_FLAGGED = (
+    0.009  # Of the fitted follow-ups. New ones run a little higher, and 2% is the most we allow.
+)
+_AGENT_DECLINES = re.compile(
+    r"\bI(?:'m| am) (?:\w+ )?(?:unable|not able)|\bI (?:cannot|can't|won't|do(?:n't| not) have)"
+)
+_DISCLAIMERS = {"as an ai", "lacks opinions", "cannot opine"}
+
+
+def logistic(x: Any, y: Vector, freedom: float, at_least: Sequence[float | None], weight: Any = 1) -> Vector:
+    def loss(w: Vector) -> tuple[float, Vector]:
+        z = x @ w
+        value = (weight * (np.logaddexp(0, z) - y * z)).sum() + w @ w / (2 * freedom)
+        return value, x.T @ (weight * (special.expit(z) - y)) + w / freedom
+
+    bounds = [(low, None) for low in at_least]
+    return optimize.minimize(loss, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", bounds=bounds).x
+
+
+def fit_refusal(replies: Sequence[Reply]) -> RefusalWeights:
+    # An agent's turn that says "I cannot" may well be a refusal, so it is no use as a negative.
+    usable = [reply for reply in replies if reply.source != "agent" or not _AGENT_DECLINES.search(reply.text)]
+    rows = [(reply, found) for reply in usable if (found := features(reply.text))]
+    scales = _term_scales([(reply.label, found.terms) for reply, found in rows if reply.source != "agent"])
+    cues = len(CUE_NAMES)
+    columns = {term: 2 + 2 * cues + index for index, term in enumerate(scales)}
+    x = sparse.dok_array((len(rows), 2 + 2 * cues + len(scales)))
+    for row, (_, found) in enumerate(rows):
+        x[row, 0], x[row, 1] = BIAS_SCALE, LENGTH_SCALE * found.length
+        for cue in found.cues:
+            x[row, 2 + cue], x[row, 2 + cues + cue] = 1, SLOPE_SCALE * found.length
+        for term in found.terms & scales.keys():
+            x[row, columns[term]] = scales[term]
+    # Declining never speaks against a refusal, whatever a small sample suggests.
+    at_least = [None, None, *(0 if name in DECLINING.keys() - _DISCLAIMERS else None for name in CUE_NAMES)]
+    w = logistic(
+        x.tocsr(),
+        np.array([reply.label for reply, _ in rows], float),
+        freedom=1,
+        at_least=at_least + [None] * (cues + len(scales)),
+        weight=np.array([AGENT_WEIGHT if reply.source == "agent" else 1 for reply, _ in rows]),
+    )
+    terms = {term: _round(w[column] * scales[term]) for term, column in columns.items()}
+    return RefusalWeights(
+        credit=REFUSAL_CREDIT,
+        bias=_round(w[0] * BIAS_SCALE - REFUSAL_THRESHOLD),
+        length=_round(w[1] * LENGTH_SCALE),
+        cues={
+            name: (_round(w[2 + cue]), _round(w[2 + cues + cue] * SLOPE_SCALE))
+            for cue, name in enumerate(CUE_NAMES)
+        },
+        terms={term: weight for term, weight in terms.items() if abs(weight) >= 0.02},
+    )
+
+
+def _term_scales(rows: Sequence[tuple[bool, set[str]]]) -> dict[str, float]:
+    """A term that is about as common in both classes gets little room to take weight."""
+    counts = {
+        label: Counter(t for own, terms in rows if own == label for t in terms) for label in (True, False)
+    }
+    terms = sorted(term for term, n in (counts[True] + counts[False]).items() if n >= MIN_TERM_COUNT)
+    yes, no = (np.array([counts[label][term] + 2 for term in terms]) for label in (True, False))
+    ratios = np.abs(np.log(yes / yes.sum() / (no / no.sum())))
+    return dict(zip(terms, TERM_SCALE * ratios**0.7, strict=True))
+
+
+def fit_rephrase(pairs: Sequence[Pair]) -> RephraseWeights:
+    rows = [(pair, overlap) for pair in pairs if (overlap := compare(pair.first, pair.second))]
+    x = np.array([(BIAS_SCALE, *overlap) for _, overlap in rows], float)
+    w = logistic(
+        x,
+        np.array([pair.label for pair, _ in rows], float),
+        freedom=5,
+        at_least=[None] * x.shape[1],
+        # CAsT's rewritten follow-ups repeat their subject as no user does.
+        weight=np.array([0.3 if p.source == "cast" and not (p.label or p.natural) else 1 for p, _ in rows]),
+    )
+    overlap = dict(zip(Overlap._fields, map(_round, w[1:]), strict=True))
+    follow_ups = [pair for pair in pairs if pair.natural and not pair.label]
+
+    def excess(bias: float) -> float:
+        weights = RephraseWeights(credit="", bias=bias, overlap=overlap)
+        flagged = sum(rephrase(pair.first, pair.second, weights) is not None for pair in follow_ups)
+        return flagged - FOLLOW_UPS_FLAGGED * len(follow_ups)
+
+    bias = optimize.bisect(excess, -20, 20, xtol=0.01)
+    return RephraseWeights(credit=REPHRASE_CREDIT, bias=_round(bias), overlap=overlap)
+
+
+def _round(weight: float) -> float:
+    return round(float(weight), 2) + 0.0
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    fitted = {
+        "refusal": fit_refusal(labelled.replies(folder)),
+        "rephrase": fit_rephrase(labelled.pairs(folder)),
+    }
+    for name, weights in fitted.items():
+        weights_file(name).write_bytes(msgspec.json.format(msgspec.json.encode(weights), indent=1) + b"\n")
