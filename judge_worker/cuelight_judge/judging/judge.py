@@ -1,0 +1,126 @@
+"""Grades one answer, or compares two in both orders."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from msgspec.structs import replace
+
+from cuelight_core.config import Config
+from cuelight_core.records.dialog import Answer, Dialog, Prompt
+from cuelight_core.records.score import Mode, Outcome, Unscored, Verdict
+from cuelight_judge.judging.access import judge_access
+from cuelight_judge.judging.cascade import compare_by_code, grade_by_code
+from cuelight_judge.judging.endpoint import Allowance, Bill, Endpoint
+from cuelight_judge.judging.question import Question, rubric_hash
+from cuelight_judge.judging.quoting import answer_chars, quote
+from cuelight_judge.judging.reply import NoVerdict, Reading
+from cuelight_judge.judging.rubric import case_rubric, load_rubrics
+
+_WITH_BASELINE_FIRST = {"A": Outcome.LOSS, "B": Outcome.WIN, "tie": Outcome.TIE}
+_WITH_CANDIDATE_FIRST = {"A": Outcome.WIN, "B": Outcome.LOSS, "tie": Outcome.TIE}
+
+
+class Judge:
+    """Use it with `async with`. A judge that misbehaves raises nothing: its verdict is unscored."""
+
+    def __init__(self, config: Config, allowance: Allowance | None = None) -> None:
+        self.config = judge_access(config).config
+        self._rubrics = load_rubrics(self.config)
+        self._hashes = {mode: rubric_hash(self._rubrics, mode, self.config) for mode in Mode}
+        self.endpoint = Endpoint(config, allowance)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.endpoint.close()
+
+    async def grade(
+        self,
+        dialog: Dialog,
+        *,
+        tag: str = "",
+        reference: str = "",
+        expected_behavior: str = "",
+        criteria: Sequence[str] = (),
+        signals: Mapping[str, str] | None = None,
+    ) -> Verdict:
+        """By the tag's rubric or, where they are given, by `expected_behavior` and `criteria` alone."""
+        verdict, bill = grade_by_code(dialog.answer, signals or {}), Bill()
+        if verdict is None:
+            is_case = bool(expected_behavior or criteria)
+            rubric = case_rubric(bool(expected_behavior), criteria) if is_case else self._rubrics.for_tag(tag)
+            notes = {"reference": reference, "expected_behavior": expected_behavior}
+            material = quote(dialog.prompt, notes, {"answer": dialog.answer}, self.config.max_dialog_chars)
+            reading = await self._ask(Question(Mode.POINTWISE, rubric, material), bill)
+            verdict = _graded(reading, self._hashes[Mode.POINTWISE])
+        return replace(
+            verdict, answer_chars=answer_chars(dialog.answer), cost_usd=bill.usd, tokens=bill.tokens
+        )
+
+    async def compare(
+        self, prompt: Prompt, baseline: Answer, candidate: Answer, *, tag: str = "", reference: str = ""
+    ) -> Verdict:
+        """The outcome is the candidate's. Orders that disagree are a tie."""
+        verdict, bill = compare_by_code(baseline, candidate), Bill()
+
+        async def ask(first: Answer, second: Answer) -> Reading | NoVerdict:
+            answers = {"answer_a": first, "answer_b": second}
+            material = quote(prompt, {"reference": reference}, answers, self.config.max_dialog_chars)
+            return await self._ask(Question(Mode.PAIRWISE, self._rubrics.for_tag(tag), material), bill)
+
+        if verdict is None:
+            readings = await asyncio.gather(ask(baseline, candidate), ask(candidate, baseline))
+            verdict = _compared(*readings, self._hashes[Mode.PAIRWISE])
+        return replace(
+            verdict,
+            answer_chars=answer_chars(candidate),
+            baseline_chars=answer_chars(baseline),
+            cost_usd=bill.usd,
+            tokens=bill.tokens,
+        )
+
+    async def _ask(self, question: Question, bill: Bill) -> Reading | NoVerdict:
+        try:
+            return await self.endpoint.ask(question, bill)
+        except NoVerdict as failure:
+            return failure
+
+
+def _graded(reading: Reading | NoVerdict, rubric: str) -> Verdict:
+    if isinstance(reading, NoVerdict):
+        return _unscored(reading)
+    return Verdict(
+        outcome=Outcome.FAIL if reading.failed_criteria else Outcome.PASS,
+        category=reading.category,
+        reasoning=reading.reasoning,
+        expected_behavior=reading.expected_behavior,
+        failed_criteria=list(reading.failed_criteria),
+        judge_model=reading.model,
+        rubric_hash=rubric,
+    )
+
+
+def _compared(straight: Reading | NoVerdict, swapped: Reading | NoVerdict, rubric: str) -> Verdict:
+    if isinstance(straight, NoVerdict):
+        return _unscored(straight)
+    if isinstance(swapped, NoVerdict):
+        return _unscored(swapped)
+    if straight.model != swapped.model:
+        detail = f"{straight.model} judged one order, and {swapped.model} the other"
+        return _unscored(NoVerdict(Unscored.MODEL_CHANGED, detail))
+    first, second = _WITH_BASELINE_FIRST[straight.winner], _WITH_CANDIDATE_FIRST[swapped.winner]
+    return Verdict(
+        outcome=first if first == second else Outcome.TIE,
+        baseline_first=first,
+        candidate_first=second,
+        reasoning=straight.reasoning,
+        reasoning_swapped=swapped.reasoning,
+        judge_model=straight.model,
+        rubric_hash=rubric,
+    )
+
+
+def _unscored(failure: NoVerdict) -> Verdict:
+    return Verdict(outcome=Outcome.UNSCORED, unscored_reason=failure.reason, reasoning=str(failure))

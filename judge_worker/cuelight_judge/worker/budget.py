@@ -1,0 +1,81 @@
+"""The daily budget, which workers share through the store."""
+
+import asyncio
+import time
+import uuid
+
+from msgspec.structs import replace
+
+from cuelight_core.clock import now_ms, start_of_day_ms
+from cuelight_core.config.judge import JudgeConfig
+from cuelight_core.judge_spend import Spend, read_spend
+from cuelight_core.records.score import Mode
+from cuelight_core.store import Store
+from cuelight_judge.worker import metrics
+from cuelight_judge.worker.outage import until_done
+
+# While pairs arrive, single answers stop here and leave them the rest.
+_SINGLE_ANSWERS_SHARE = 0.5
+_PAIRS_ARRIVE_WITHIN_MS = 3_600_000
+# Of what was left at the last look, a worker spends this much unannounced. Near the cap, that is one call.
+_UNANNOUNCED_SHARE = 0.01
+_FRESH_SECONDS = 2
+
+
+class Budget:
+    def __init__(self, config: JudgeConfig, store: Store) -> None:
+        self._config, self._store = config, store
+        self._lock = asyncio.Lock()
+        self._start_day(start_of_day_ms(now_ms()))
+        metrics.BUDGET_USED.set_function(lambda: self._used)
+
+    async def admits(self, mode: Mode) -> bool:
+        """Waits while the store is down: spending that cannot be recorded could not be capped."""
+        if self._is_stale():
+            async with self._lock:
+                if self._is_stale():
+                    await until_done(self._sync, "recording the judge's spend")
+        last_pair_ms = max(self._own.last_pair_ms, self._others.last_pair_ms)
+        gives_way = mode == Mode.POINTWISE and now_ms() - last_pair_ms < _PAIRS_ARRIVE_WITHIN_MS
+        return self._used < (_SINGLE_ANSWERS_SHARE if gives_way else 1)
+
+    def note_pair(self) -> None:
+        self._own.last_pair_ms = now_ms()
+
+    def charge(self, usd: float | None, tokens: int) -> None:
+        self._own.calls += 1
+        if usd is None:
+            self._own.unpriced_tokens += tokens
+        else:
+            self._own.usd += usd
+
+    async def announce(self) -> None:
+        """Store what is unannounced. Called often, it spares `admits` most waits."""
+        if self._own.calls != self._announced.calls or self._own.day_ms != start_of_day_ms(now_ms()):
+            async with self._lock:
+                await self._sync()
+
+    @property
+    def _used(self) -> float:
+        return self._others.share_of(self._config) + self._own.share_of(self._config)
+
+    def _is_stale(self) -> bool:
+        announced = self._announced.share_of(self._config)
+        left = max(1 - self._others.share_of(self._config) - announced, 0)
+        unannounced = self._own.share_of(self._config) - announced
+        return time.monotonic() > self._fresh_until or unannounced > _UNANNOUNCED_SHARE * left
+
+    async def _sync(self) -> None:
+        own = replace(self._own)
+        if own.calls != self._announced.calls:
+            await asyncio.to_thread(self._store.insert, "spend", [own])
+            self._announced = own
+        if (today_ms := start_of_day_ms(now_ms())) != own.day_ms:
+            self._start_day(today_ms)
+        self._others = await asyncio.to_thread(read_spend, self._store, today_ms, self._own.worker)
+        self._fresh_until = time.monotonic() + _FRESH_SECONDS
+
+    def _start_day(self, day_ms: int) -> None:
+        self._own = Spend(day_ms=day_ms, worker=uuid.uuid4().hex)
+        self._announced, self._others = Spend(), Spend()
+        self._fresh_until = 0.0

@@ -1,0 +1,105 @@
+"""The half of the worker that exists only where a judge is configured."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import asdict
+
+from cuelight_core.clock import now_ms
+from cuelight_core.config import Config
+from cuelight_core.records.sample import Sample
+from cuelight_core.records.score import Mode, Score
+from cuelight_core.store import Store
+from cuelight_core.tasks import repeat, spawn
+from cuelight_judge.judging import Judge
+from cuelight_judge.judging.access import judge_access
+from cuelight_judge.worker import metrics
+from cuelight_judge.worker.budget import Budget
+from cuelight_judge.worker.outage import until_done
+from cuelight_judge.worker.watch import Production, publish_standing
+
+_STORED = "SELECT * FROM scores FINAL WHERE at_ms IN {times:Array(Int64)} AND id IN {ids:Array(String)}"
+
+_ANNOUNCE_SECONDS = 1
+_STANDING_SECONDS = 30
+_DRAIN_SECONDS = 10
+_LAST_WRITE_SECONDS = 3
+
+
+class Scorer:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._store = store
+        self._budget = Budget(judge_access(config).config, store)
+        self._production = Production(config, store)
+        self._judge = Judge(config, allowance=self)
+        self._chores: list[asyncio.Task[object]] = []
+
+    def start(self) -> None:
+        metrics.start_verdict_age(now_ms())
+        metrics.PAUSE.set_function(lambda: self._judge.endpoint.pause.seconds_left)
+        standing = partial(asyncio.to_thread, publish_standing, self._store)
+        self._chores = [
+            spawn(repeat(self._budget.announce, _ANNOUNCE_SECONDS, "recording spend"), "judge spend"),
+            spawn(repeat(standing, _STANDING_SECONDS, "reading the judge's standing"), "judge standing"),
+        ]
+
+    async def admits(self, mode: Mode) -> bool:
+        await self._production.give_way(self._judge.endpoint.pause)
+        return await self._budget.admits(mode)
+
+    def charge(self, usd: float | None, tokens: int) -> None:
+        self._budget.charge(usd, tokens)
+
+    async def stored(self, samples: Sequence[Sample]) -> dict[str, Score]:
+        """The scores that earlier deliveries of these samples left, by id."""
+        times, ids = [sample.at_ms for sample in samples], [sample.id for sample in samples]
+        select = partial(asyncio.to_thread, self._store.select, Score, _STORED, times=times, ids=ids)
+        return {score.id: score for score in await until_done(select, "reading scores")}
+
+    async def score(self, sample: Sample) -> Score:
+        # The judge is not told why a sample was picked, or what its user said of it.
+        dialog, tag, reference = sample.dialog, sample.tag, sample.expected
+        if sample.baseline_answer is None:
+            mode = Mode.POINTWISE
+            verdict = await self._judge.grade(dialog, tag=tag, reference=reference, signals=sample.signals)
+        else:
+            mode = Mode.PAIRWISE
+            self._budget.note_pair()
+            verdict = await self._judge.compare(
+                dialog.prompt, sample.baseline_answer, dialog.answer, tag=tag, reference=reference
+            )
+        return Score(
+            **asdict(verdict),
+            id=sample.id,
+            exchange=sample.exchange,
+            at_ms=sample.at_ms,
+            judged_at_ms=now_ms(),
+            mode=mode,
+            reason=sample.reason,
+            arm=sample.arm,
+            tag=tag,
+            user=sample.user,
+            conversation=sample.conversation,
+            rollout=sample.rollout,
+            stage=sample.stage,
+            cluster=sample.cluster,
+        )
+
+    async def drain(self) -> None:
+        """Start no more calls, and give those in flight, which are paid for, time to end."""
+        endpoint = self._judge.endpoint
+        endpoint.pause.extend(math.inf)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                await endpoint.wait_until_idle()
+
+    async def close(self) -> None:
+        for chore in self._chores:
+            chore.cancel()
+        with suppress(Exception):  # With the store down, under a hundredth of the budget goes unrecorded.
+            async with asyncio.timeout(_LAST_WRITE_SECONDS):
+                await self._budget.announce()
+        await self._judge.endpoint.close()

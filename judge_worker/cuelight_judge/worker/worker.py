@@ -1,0 +1,128 @@
+"""The worker's loops."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
+
+from cuelight_core.config import Config
+from cuelight_core.queue import Delivery, Queue
+from cuelight_core.records.sample import SampleReason
+from cuelight_core.store import Store
+from cuelight_core.tasks import spawn
+from cuelight_judge.worker.outage import until_done
+from cuelight_judge.worker.settling import CaseFeed, Job, offer, release, store_scores
+
+if TYPE_CHECKING:
+    from cuelight_judge.worker.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+_BATCH_SECONDS = 0.25  # An insert costs the same for one row as for many.
+_MIN_HELD = 64
+_HELD_PER_CALL = 3  # One in flight, one ready for its slot, one waiting to be settled.
+_SETTLE_ON_STOP_SECONDS = 5
+
+
+class Worker:
+    """Runs until it is cancelled. It then lets open calls end and settles what is finished."""
+
+    def __init__(self, config: Config, queue: Queue, store: Store, feed: CaseFeed) -> None:
+        self._queue, self._store, self._feed = queue, store, feed
+        self._scorer = _open_scorer(config, store) if config.judge else None
+        self._max_held = max(_HELD_PER_CALL * config.judge.concurrency if config.judge else 0, _MIN_HELD)
+        self._jobs: dict[str, Job] = {}
+        self._finished: list[Job] = []
+        self._judging: set[asyncio.Task[None]] = set()
+        self._has_room, self._has_finished = asyncio.Event(), asyncio.Event()
+        self._is_settling = asyncio.Lock()
+
+    async def run(self) -> None:
+        intake, settling = spawn(self._take_in(), "judge intake"), spawn(self._settle_all(), "judge settling")
+        if self._scorer:
+            self._scorer.start()
+        try:
+            await asyncio.gather(asyncio.shield(intake), asyncio.shield(settling))
+        finally:
+            intake.cancel()
+            await self._wind_down()
+            settling.cancel()
+
+    async def _wind_down(self) -> None:
+        if self._scorer:
+            await self._scorer.drain()
+        for task in self._judging:
+            task.cancel()
+        with suppress(TimeoutError):  # The store is down, so the queue keeps them.
+            async with asyncio.timeout(_SETTLE_ON_STOP_SECONDS):
+                await self._settle_finished()
+        if self._scorer:
+            await self._scorer.close()
+
+    async def _take_in(self) -> NoReturn:
+        while True:
+            while (room := self._max_held - len(self._jobs)) <= 0:
+                self._has_room.clear()
+                await self._has_room.wait()
+            poll = partial(asyncio.to_thread, self._queue.poll, room, _POLL_SECONDS)
+            if deliveries := await until_done(poll, "reading the queue"):
+                await self._start(deliveries)
+                if len(deliveries) < room:
+                    await asyncio.sleep(_BATCH_SECONDS)
+
+    async def _start(self, deliveries: Sequence[Delivery]) -> None:
+        fresh = []
+        for delivery in deliveries:
+            if delivery.sample.id not in self._jobs:
+                fresh.append(Job(delivery.sample))
+                self._jobs[delivery.sample.id] = fresh[-1]
+            self._jobs[delivery.sample.id].deliveries.append(delivery)
+        stored = await self._scorer.stored([job.sample for job in fresh]) if self._scorer else {}
+        for job in fresh:
+            job.score = stored.get(job.sample.id)
+            if self._scorer and not job.score and job.sample.reason != SampleReason.LABEL:
+                task = spawn(self._judge(self._scorer, job), "judging a sample")
+                self._judging.add(task)
+                task.add_done_callback(self._judging.discard)
+            else:
+                self._finish(job)
+
+    async def _judge(self, scorer: "Scorer", job: Job) -> None:
+        try:
+            job.score, job.is_new = await scorer.score(job.sample), True
+        except Exception as error:
+            log.exception("cannot judge exchange %s", job.sample.exchange)
+            job.defect = f"judging failed: {type(error).__name__}"
+        self._finish(job)
+
+    def _finish(self, job: Job) -> None:
+        self._finished.append(job)
+        self._has_finished.set()
+
+    async def _settle_all(self) -> NoReturn:
+        while True:
+            await self._has_finished.wait()
+            if len(self._finished) < self._max_held // 2:
+                await asyncio.sleep(_BATCH_SECONDS)
+            await self._settle_finished()
+
+    async def _settle_finished(self) -> None:
+        async with self._is_settling:
+            self._has_finished.clear()
+            batch, self._finished = self._finished, []
+            await until_done(partial(asyncio.to_thread, store_scores, self._store, batch), "storing scores")
+            await until_done(partial(asyncio.to_thread, offer, self._feed, batch), "storing cases")
+            # From here on a second copy starts a job of its own, which finds the stored score.
+            for job in batch:
+                del self._jobs[job.sample.id]
+            await until_done(partial(asyncio.to_thread, release, self._queue, batch), "acknowledging samples")
+            self._has_room.set()
+
+
+def _open_scorer(config: Config, store: Store) -> "Scorer":
+    from cuelight_judge.worker.scorer import Scorer  # The SDK takes a second to import.
+
+    return Scorer(config, store)
