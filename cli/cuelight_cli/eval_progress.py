@@ -36,7 +36,7 @@ class ShownProgress(Progress):
         judged = f" and up to {estimate.judge_calls:,} to the judge" if estimate.judge_calls else ""
         kept = f", after {resumed:,} already done" if resumed else ""
         if estimate.usd is None:
-            cost = f"about {estimate.tokens:,} tokens at an unknown price, capped at {budget.max_unpriced_tokens:,}"
+            cost = f"about {estimate.tokens:,} unpriced tokens, capped at {budget.max_unpriced_tokens:,}"
         else:
             cost = f"about {dollars(estimate.usd)}, capped at {dollars(budget.max_usd)}"
         print(f"{count(estimate.calls, 'call')} to {self._target}{judged}{kept}: {cost}.", file=sys.stderr)

@@ -158,7 +158,7 @@ def parse_case(row: Mapping[str, Any], *, from_table: bool = False) -> Case:
         elif value is not None and value != "":
             if name in fields:
                 raise ValueError(f"`{name}` is given twice, once as `{key}`")
-            fields[name] = _tidy(name, _from_cell(name, value) if from_table else value)
+            fields[name] = _tidy(name, from_cell(name, value) if from_table else value)
     case = msgspec.convert(fields, Case, strict=False)
     if isinstance(case.version, int) and case.version > CASE_VERSION:
         raise ValueError(f"the case has format version {case.version}; upgrade cuelight to read it")
@@ -176,7 +176,7 @@ def with_changes(row: Row, changes: Mapping[str, Any]) -> Row:
     return {key: value for key, value in changed.items() if value is not None}
 
 
-def _from_cell(name: str, cell: str) -> Any:
+def from_cell(name: str, cell: str) -> Any:
     if name == "tolerance":
         return cell.replace(",", ".")
     value = structured(cell) if name in _NESTED else cell

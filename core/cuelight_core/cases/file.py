@@ -134,7 +134,8 @@ class CaseFile:
     def require_json_lines(self) -> None:
         if is_table(self.path):
             raise UserError(
-                f"cuelight writes only JSONL; convert {self.path.name} with `cuelight cases export --format jsonl`"
+                f"cuelight writes only JSONL; convert {self.path.name} first, "
+                "with `cuelight cases export --format jsonl`"
             )
 
     def settle(self) -> None:

@@ -64,7 +64,7 @@ def sign_test(down: int, up: int) -> float:
 
 
 def smallest_visible_change(changed: int) -> int:
-    """How far broken and fixed must differ for `sign_test` to see it, with at least this many cases changed."""
+    """The least gap between broken and fixed that `sign_test` sees, with this many changed or more."""
     gap = changed % 2
     while sign_test(max(changed - gap, 0) // 2, max((changed + gap) // 2, gap)) >= ALPHA:
         gap += 2 if gap < changed else 1

@@ -1,4 +1,4 @@
-"""Everything that an evaluation reports. `eval --json` prints this, and the other formats are made from it."""
+"""All that an evaluation reports. `eval --json` prints this, and the other formats are made from it."""
 
 from collections.abc import Iterator, Sequence
 

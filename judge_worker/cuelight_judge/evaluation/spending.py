@@ -61,7 +61,7 @@ def host_of(url: str | None) -> str:
 def estimate(jobs: Sequence[Job], base_url: str, config: Config, prices: PriceBook) -> Estimate:
     """For one call per job."""
     calls: list[tuple[str, str, int, int]] = []
-    host, judge_host = host_of(base_url), host_of(config.judge and config.judge.base_url)
+    host, judge_host = host_of(base_url), host_of(config.judge.base_url if config.judge else None)
     for job in jobs:
         limit = job.case.request.get("max_tokens") or job.case.request.get("max_completion_tokens")
         read = len(job.body) // _BYTES_PER_TOKEN

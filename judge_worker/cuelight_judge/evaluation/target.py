@@ -37,7 +37,7 @@ class Target:
         body = {key: value for key, value in case.request.items() if key not in _NOT_REPLAYED}
         body |= {"model": self.model or recorded, "messages": case.messages}
         if patch := self.patch:
-            # A case that was written by hand may name no model and no tag; then it belongs to every candidate.
+            # A hand-written case that names no model or tag belongs to every candidate.
             tags = case.tags or ["" if case.origin.exchange else patch.match_tag or ""]
             if not any(matches(patch, recorded or patch.match_model, tag) for tag in tags):
                 return None

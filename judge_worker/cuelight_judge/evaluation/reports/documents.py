@@ -42,7 +42,8 @@ def as_markdown(findings: Findings) -> str:
     judge = f", judged by {_code(findings.judge)}" if findings.judge else ""
     blocks = [
         f"## Regression cases: {findings.gate}",
-        f"{_code(findings.reason, 400)}\n\n{count(findings.cases, 'case')} on {_code(findings.model)}{judge}.",
+        _code(findings.reason, 400),
+        f"{count(findings.cases, 'case')} on {_code(findings.model)}{judge}.",
         _table(("Measure", "Value"), figures(findings)),
         "\n".join(f"- {re.sub(r'[][`<>*_@#!&]', ' ', one_line(note))}" for note in findings.notes),
     ]

@@ -1,0 +1,98 @@
+"""The regression set."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+from msgspec import to_builtins
+from pydantic import BaseModel, ConfigDict, Field
+
+from cuelight_control.case_requests import reviewed_sample
+from cuelight_control.retention import text_since_ms
+from cuelight_core.cases.golden import draw_golden
+from cuelight_core.cases.library import Library
+from cuelight_core.config import Config
+from cuelight_core.privacy import Redactor
+from cuelight_core.queue import Outbox
+from cuelight_core.queue.message import Envelope
+from cuelight_core.store import Store
+
+Line = dict[str, Any]  # A case as the file holds it.
+
+
+class ListedCase(BaseModel):
+    case: Line
+    times_seen: int
+    last_seen_ms: int | None
+
+
+class CasePage(BaseModel):
+    total: int
+    categories: dict[str, int]
+    cases: list[ListedCase]
+
+
+class CaseRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    exchange: str
+    expected: str = Field("", max_length=100_000)
+    comment: str = Field("", max_length=10_000)
+
+
+def router(config: Config, store: Store, outbox: Outbox, secret: bytes) -> APIRouter:
+    routes = APIRouter(tags=["cases"])
+    library, redactor = Library(store, config.regressions.path), Redactor(config.privacy, secret)
+
+    @routes.get("/api/cases")
+    def cases(
+        category: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+        offset: Annotated[int, Query(ge=0)] = 0,
+    ) -> CasePage:
+        """The most often seen first. `categories` counts the whole set."""
+        entries = library.entries()
+        chosen = [entry for entry in entries if category in (None, entry.case.category)]
+        return CasePage(
+            total=len(chosen),
+            categories=dict(Counter(entry.case.category for entry in entries).most_common()),
+            cases=[
+                ListedCase(case=case.to_row(), times_seen=seen.times, last_seen_ms=seen.last_ms)
+                for case, seen in chosen[offset : offset + limit]
+            ],
+        )
+
+    @routes.post("/api/cases", status_code=202)
+    def add(request: CaseRequest) -> None:
+        """Make a case of a stored exchange. It appears within seconds, unless it repeats a known one."""
+        since_ms = text_since_ms(config.privacy)
+        sample = reviewed_sample(
+            store, redactor, request.exchange, since_ms, expected=request.expected, comment=request.comment
+        )
+        if loss := outbox.offer([], [Envelope.of(sample)]):
+            raise HTTPException(503, f"the request could not be queued ({loss}); try again later")
+
+    @routes.get("/api/cases/stored")
+    def stored() -> list[dict[str, Any]]:
+        """Every case that the feed made, with edits and dismissals: what `cuelight cases sync` reads."""
+        return [to_builtins(row) for row in library.stored()]
+
+    @routes.get("/api/cases/golden")
+    def golden(count: Annotated[int, Query(ge=1, le=5000)] = 50, tag: str = "") -> list[Line]:
+        """Cases drawn from real successes. Nothing is stored."""
+        return [case.to_row() for case in draw_golden(store, count, text_since_ms(config.privacy), tag)]
+
+    @routes.patch("/api/cases/{case_id:path}")
+    def edit(case_id: str, changes: dict[str, Any]) -> Line:
+        """Set fields of the expectation; null removes one."""
+        if edited := library.edit(case_id, changes):
+            return edited.to_row()
+        raise HTTPException(404, "there is no case with this id")
+
+    @routes.delete("/api/cases/{case_id:path}", status_code=204)
+    def dismiss(case_id: str) -> None:
+        """Remove a case. The same failure will not add it again."""
+        if not library.dismiss(case_id):
+            raise HTTPException(404, "there is no case with this id")
+
+    return routes
