@@ -114,6 +114,7 @@ class Exchange(Struct, omit_defaults=True, kw_only=True, gc=False):
     same_tools: bool | None = None
     same_arguments: bool | None = None
     sampled: str = ""  # A `SampleReason`, if the dialog went to the judge.
+    traceparent: str = ""  # Names the exchange's own span, where spans are exported.
     revision: int = 0  # Raised when a late signal is added; the store keeps the highest.
 
 

@@ -43,6 +43,6 @@ def parse_cut_answer(api: Api, head: bytes, tail: bytes, status: int = 200) -> A
             answer.finish_reason, answer.usage = events.finish_reason, events.usage
             return answer
     answer.finish_reason = _string(rb"finish_reason|stop_reason", ends) or None
-    if usages := _USAGE_OBJECT.findall(ends):
-        answer.usage = read_usage(_USAGE.read(usages[-1]), cache_is_apart=api is Api.MESSAGES)
+    if usage := _USAGE_OBJECT.search(ends):  # Any later one is a breakdown of the first.
+        answer.usage = read_usage(_USAGE.read(usage[1]), cache_is_apart=api is Api.MESSAGES)
     return answer

@@ -46,6 +46,7 @@ CREATE TABLE IF NOT EXISTS exchanges (
     same_tools Nullable(Bool),
     same_arguments Nullable(Bool),
     sampled LowCardinality(String),
+    traceparent String,
     revision UInt32,
     stored_at_ms Int64 DEFAULT toUnixTimestamp64Milli(now64()) CODEC(Delta, LZ4),
     INDEX by_arrival stored_at_ms TYPE minmax GRANULARITY 1,

@@ -1,0 +1,148 @@
+"""Signals that arrive after their exchange: the app's feedback, and what the next turn says."""
+
+from collections import OrderedDict
+from enum import StrEnum
+
+from msgspec import Struct, structs
+
+from cuelight_core.clock import DAY_MS
+from cuelight_core.config.privacy import PrivacyConfig
+from cuelight_core.privacy import Redactor
+from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
+from cuelight_core.records.exchange import Arm, Exchange, Signal
+from cuelight_core.records.feedback import Feedback
+from cuelight_core.records.ids import minted_at_ms
+from cuelight_core.wire import messages_from_chat
+from cuelight_proxy.capture import CapturedFeedback
+from cuelight_proxy.recorder.examiner import Examiner
+from cuelight_proxy.recorder.keeper import Keeper, Kept
+from cuelight_proxy.recorder.recent import Earlier, Recent
+
+_EVENTS = {"escalated": Signal.ESCALATION, "abandoned": Signal.ABANDONED}
+_MAX_COMMENT_CHARS = 20_000
+_MAX_WAITING = 256
+_CLOCK_SKEW_MS = 60_000
+
+
+class Text(StrEnum):
+    """Whether a late signal found the dialog that it is about."""
+
+    FOUND = "found"
+    BROUGHT = "brought"  # The feedback had the messages.
+    MISSING = "missing"
+    NOT_KEPT = "not_kept"  # By the content mode or the private header.
+
+
+class Late(Struct, gc=False):
+    signals: list[str]
+    about: Exchange | None  # None where this recorder never saw it, or no longer remembers it.
+    text: Text
+
+
+class LateSignals:
+    """Gets the earlier dialog stored and judged. Adding the signal to its record is the controller's job."""
+
+    def __init__(
+        self, privacy: PrivacyConfig, examiner: Examiner, keeper: Keeper, recent: Recent, redactor: Redactor
+    ) -> None:
+        self._keeps_text = privacy.content != "none"
+        self._retention_ms = privacy.text_days * DAY_MS
+        self._examiner, self._keeper, self._recent, self._redactor = examiner, keeper, recent, redactor
+        # Feedback can overtake its exchange: the id is known while the answer still streams.
+        self._waiting: OrderedDict[str, Feedback] = OrderedDict()
+
+    def reaction(self, kept: Kept, exchange: Exchange) -> Late:
+        return self._flag(kept, self._recent.latest(exchange.previous_answer_key), exchange.reactions)
+
+    def overtaken(self, kept: Kept, entry: Earlier) -> Late | None:
+        row = self._waiting.pop(entry.exchange.id, None)
+        return row and self._flag(kept, entry, _signals(row), row)
+
+    def feedback(self, kept: Kept, captured: CapturedFeedback) -> tuple[Feedback, Late | None]:
+        asked, labels, hashed = captured.request, captured.labels, self._examiner.hash
+        conversation = hashed(asked.conversation or labels.conversation)
+        earlier = self._recent.by_id(asked.id) if asked.id else self._recent.latest(conversation)
+        private = labels.private or not self._keeps_text or bool(earlier and earlier.private)
+        row = Feedback(
+            id=captured.id,
+            at_ms=captured.at_ms,
+            exchange=asked.id or "",
+            conversation=conversation or (earlier.exchange.conversation if earlier else ""),
+            user=(earlier and earlier.exchange.user) or hashed(labels.user),
+            score=asked.score or 0,
+            event=asked.event or "",
+            comment="" if private else self._redactor.text(asked.comment or "")[:_MAX_COMMENT_CHARS],
+            expected="" if private else self._redactor.text(asked.expected or "")[:_MAX_COMMENT_CHARS],
+        )
+        signals = _signals(row)
+        if not signals and not (row.expected and row.score != 1):
+            return row, None
+        if private:
+            return row, Late(list(signals), earlier and earlier.exchange, Text.NOT_KEPT)
+        if not (earlier and earlier.packed) and (brought := _brought_dialog(captured)):
+            about = earlier.exchange if earlier else self._unseen_exchange(captured, row)
+            self._keep(kept, about, brought, signals, row)
+            return row, Late(list(signals), earlier and earlier.exchange, Text.BROUGHT)
+        if asked.id and not earlier:
+            self._waiting[asked.id] = row
+            if len(self._waiting) > _MAX_WAITING:
+                self._waiting.popitem(last=False)
+        return row, self._flag(kept, earlier, signals, row)
+
+    def forget(self, user_hash: str) -> None:
+        self._waiting = OrderedDict((key, row) for key, row in self._waiting.items() if row.user != user_hash)
+
+    def _flag(
+        self, kept: Kept, earlier: Earlier | None, signals: dict[str, str], row: Feedback | None = None
+    ) -> Late:
+        text = Text.NOT_KEPT if not self._keeps_text or (earlier and earlier.private) else Text.MISSING
+        if earlier and (dialog := earlier.dialog):
+            self._keep(kept, earlier.exchange, dialog, signals, row)
+            text = Text.FOUND
+        return Late(list(signals), earlier and earlier.exchange, text)
+
+    def _keep(
+        self, kept: Kept, about: Exchange, dialog: Dialog, signals: dict[str, str], row: Feedback | None
+    ) -> None:
+        flagged = structs.replace(about, evidence=about.evidence | signals)
+        if row:
+            flagged.user = flagged.user or row.user
+        self._keeper.late(kept, flagged, dialog, row.expected if row else "", row.comment if row else "")
+
+    def _unseen_exchange(self, captured: CapturedFeedback, row: Feedback) -> Exchange:
+        # Retention goes by the time in an id, so a made-up id must not date the text.
+        age_ms = row.at_ms - minted_at_ms(row.exchange or row.id)
+        exchange_id = (
+            row.exchange if row.exchange and -_CLOCK_SKEW_MS < age_ms < self._retention_ms else row.id
+        )
+        return Exchange(
+            id=exchange_id,
+            at_ms=minted_at_ms(exchange_id),
+            api=Api.CHAT,
+            tag=self._examiner.name(captured.labels.tag),
+            conversation=row.conversation,
+            user=row.user,
+            arm=Arm.BASELINE,
+            assigned_arm=Arm.BASELINE,
+            status=200,
+            latency_ms=0,
+        )
+
+
+def _signals(row: Feedback) -> dict[str, str]:
+    signals: dict[str, str] = {Signal.THUMBS_DOWN: "feedback"} if row.score < 0 else {}
+    if row.event in _EVENTS:
+        signals[_EVENTS[row.event]] = "feedback"
+    return signals
+
+
+def _brought_dialog(captured: CapturedFeedback) -> Dialog | None:
+    """The last answer among the feedback's messages, with the turns before it."""
+    messages = messages_from_chat(captured.request.messages or [])
+    if not messages:
+        return None
+    last = max((i for i, message in enumerate(messages) if message.role == "assistant"), default=0)
+    if not last:  # Only the question was sent, which still makes a case.
+        return Dialog(Api.CHAT, Prompt(messages=messages), Answer())
+    answer = Answer(messages[last].content, messages[last].tool_calls)
+    return Dialog(Api.CHAT, Prompt(messages=messages[:last]), answer)

@@ -1,0 +1,193 @@
+"""The metrics of traffic. `arm` is `baseline`, `candidate` or `shadow`."""
+
+from collections.abc import Iterable
+
+from prometheus_client import Gauge
+
+from cuelight_core.config import Config
+from cuelight_core.records.dialog import GENERATION_APIS, Api
+from cuelight_core.records.exchange import Cause, Exchange
+from cuelight_core.records.feedback import Feedback
+from cuelight_core.records.sample import Sample
+from cuelight_proxy.recorder.late import Late
+from cuelight_proxy.recorder.reading import Reading
+from cuelight_proxy.recorder.seen import Seen
+from cuelight_proxy.recorder.slices import Slices
+from cuelight_proxy.recorder.tallies import LOCK, Counts, Spread
+
+_ROUTE = ("api", "model", "arm")
+_SLICE = ("model", "arm", "tag")
+_UNKNOWN = "unknown"
+
+REQUESTS = Counts("cuelight_requests", "Clients' requests.", (*_ROUTE, "tag"))
+ERRORS = Counts(
+    "cuelight_errors", "Clients' requests that failed, also inside a 200.", (*_ROUTE, "tag", "cause")
+)
+LATENCY = Spread(
+    "cuelight_latency_seconds",
+    "From a request to the last byte of its reply, without failures.",
+    _ROUTE,
+    (0.025, 0.05, 0.1, 0.25, 0.5, 1, 1.5, 2.5, 4, 6, 10, 15, 25, 40, 60, 120, 300, 600),
+)
+FIRST_TOKEN = Spread(
+    "cuelight_first_token_seconds",
+    "From a request to the first text, reasoning or tool call of its stream.",
+    _ROUTE,
+    (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2.5, 5, 10, 30, 120),
+)
+TOKEN_TIME = Spread(
+    "cuelight_time_per_output_token_seconds",
+    "A stream's mean time for each output token after the first.",
+    _ROUTE,
+    (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.04, 0.06, 0.1, 0.25, 1),
+)
+TOKENS = Counts("cuelight_tokens", "Tokens, in types that do not overlap.", (*_SLICE, "type", "usage"))
+COST = Counts("cuelight_cost_usd", "Dollars spent on priced exchanges.", (*_SLICE, "usage"))
+UNPRICED = Counts("cuelight_unpriced", "Successful exchanges of unknown cost.", ("model", "arm", "reason"))
+ANSWERS = Counts(
+    "cuelight_answers", "Generation exchanges that were read for signals.", (*_SLICE, "language")
+)
+SIGNALS = Counts(
+    "cuelight_signals", "Signals, by the answer that they are about.", (*_SLICE, "language", "signal")
+)
+LATE = Counts(
+    "cuelight_late_signals", "Feedback and reactions, by whether they found their dialog.", ("text",)
+)
+FEEDBACK = Counts("cuelight_feedback", "Feedback from the app.", ("kind",))
+SAMPLES = Counts("cuelight_sampled", "Dialogs handed to the queue.", ("reason",))
+SHADOWS = Counts("cuelight_shadows", "Shadow calls: ok, or the cause of their failure.", ("model", "outcome"))
+SHADOW_TOOLS = Counts("cuelight_shadow_tool_use", "Shadows' tool calls beside the live ones.", ("agreement",))
+MIRROR = Counts("cuelight_mirror", "What became of eligible requests in a shadow stage.", ("disposition",))
+INELIGIBLE = Counts("cuelight_ineligible", "Requests that a rollout had to leave out.", ("reason",))
+FALLBACKS = Counts("cuelight_fallbacks", "Candidate failures that the baseline answered for.", ("cause",))
+UNREAD = Counts("cuelight_unread_bodies", "Bodies that were relayed but not read.", ("api", "side", "reason"))
+OPEN_REQUESTS = Gauge("cuelight_open_requests", "Requests in flight.", ["relay"])
+RECENT_BYTES = Gauge("cuelight_recent_dialogs_bytes", "Memory that holds dialogs for late signals.")
+
+
+class Meter:
+    def __init__(self, config: Config) -> None:
+        candidates = config.candidates.values()
+        models = [*config.prices, *(name for c in candidates for name in (c.model, c.match_model) if name)]
+        self._slices = Slices(models, (c.match_tag for c in candidates if c.match_tag))
+        self._counted_late = Seen()
+
+    def gauge(self, relay: int, open_requests: int, recent_bytes: int) -> None:
+        OPEN_REQUESTS.labels(relay).set(open_requests)
+        RECENT_BYTES.set(recent_bytes)
+
+    def count(
+        self,
+        exchanges: Iterable[tuple[Exchange, Reading]],
+        feedback: Iterable[Feedback],
+        late_signals: Iterable[Late],
+        samples: Iterable[Sample],
+    ) -> None:
+        with LOCK:
+            for exchange, reading in exchanges:
+                self._count_exchange(exchange, reading)
+            for row in feedback:
+                score = {1: "thumbs_up", -1: "thumbs_down"}.get(row.score)
+                for kind in [*filter(None, (score, row.event))] or ["comment"]:
+                    FEEDBACK[kind,] += 1
+            for late in late_signals:
+                self._count_late(late)
+            for sample in samples:
+                SAMPLES[sample.reason,] += 1
+
+    def _slice(self, exchange: Exchange) -> tuple[str, str, str]:
+        model, tag = self._slices.labels(exchange.model, exchange.tag, worked=not exchange.error)
+        return model, "shadow" if exchange.shadow_of else exchange.arm, tag
+
+    def _count_exchange(self, exchange: Exchange, reading: Reading) -> None:
+        model, arm, tag = self._slice(exchange)
+        api = exchange.api
+        if exchange.shadow_of:
+            _count_shadow(exchange, model)
+        else:
+            REQUESTS[api, model, arm, tag] += 1
+            if exchange.error:
+                ERRORS[api, model, arm, tag, exchange.error] += 1
+            _count_routing(exchange)
+        _count_times(exchange, reading, (api, model, arm))
+        if api is not Api.OTHER:
+            _count_usage(exchange, reading, model, arm, tag)
+            _count_unread(exchange, reading)
+        if api in GENERATION_APIS:
+            if not exchange.capture_cut:
+                ANSWERS[model, arm, tag, exchange.language] += 1
+            for signal in exchange.signals:
+                SIGNALS[model, arm, tag, exchange.language, signal] += 1
+
+    def _count_late(self, late: Late) -> None:
+        LATE[late.text,] += 1
+        about = late.about
+        for signal in late.signals:
+            if about is None:
+                SIGNALS[_UNKNOWN, _UNKNOWN, "", "", signal] += 1
+            # A retried turn, or a second click, says the same of the same answer.
+            elif signal not in about.signals and (key := about.id + signal) not in self._counted_late:
+                self._counted_late.update([key])
+                SIGNALS[*self._slice(about), about.language, signal] += 1
+
+
+def _count_routing(exchange: Exchange) -> None:
+    if exchange.mirror:
+        MIRROR[exchange.mirror,] += 1
+    if exchange.ineligible_reason:
+        INELIGIBLE[exchange.ineligible_reason,] += 1
+    if exchange.fallback:
+        FALLBACKS[exchange.fallback,] += 1
+
+
+def _count_shadow(exchange: Exchange, model: str) -> None:
+    SHADOWS[model, exchange.error or "ok"] += 1
+    if exchange.same_tools is False:
+        SHADOW_TOOLS["other_tools",] += 1
+    elif exchange.same_tools:
+        SHADOW_TOOLS["other_arguments" if exchange.same_arguments is False else "same",] += 1
+
+
+def _count_times(exchange: Exchange, reading: Reading, route: tuple[str, str, str]) -> None:
+    if not exchange.error:
+        LATENCY.observe(route, exchange.latency_ms / 1000)
+    if exchange.first_token_ms is None:
+        return
+    FIRST_TOKEN.observe(route, exchange.first_token_ms / 1000)
+    # Hidden reasoning is written before the first token shows, so it would flatter the pace.
+    written = _output_buckets(exchange, reading)[0]
+    if written > 1 and not (exchange.error or exchange.usage_estimated):
+        TOKEN_TIME.observe(route, (exchange.latency_ms - exchange.first_token_ms) / 1000 / (written - 1))
+
+
+def _output_buckets(exchange: Exchange, reading: Reading) -> tuple[int, int]:
+    """Tokens of the answer, and of reasoning."""
+    unlisted = reading.dialog.answer.usage.unlisted_output_tokens
+    output = (exchange.output_tokens or 0) + unlisted
+    reasoning = min(exchange.reasoning_tokens or unlisted, output)
+    return output - reasoning, reasoning
+
+
+def _count_usage(exchange: Exchange, reading: Reading, model: str, arm: str, tag: str) -> None:
+    usage = "estimated" if exchange.usage_estimated else "reported"
+    if exchange.cost_usd is not None:
+        COST[model, arm, tag, usage] += exchange.cost_usd
+    elif not exchange.error:
+        UNPRICED[model, arm, "no_usage" if exchange.input_tokens is None else "no_price"] += 1
+    cached, written = exchange.cached_tokens or 0, exchange.cache_write_tokens or 0
+    counts = (
+        (exchange.input_tokens or 0) - cached - written,
+        cached,
+        written,
+        *_output_buckets(exchange, reading),
+    )
+    for kind, count in zip(("input", "cached", "cache_write", "output", "reasoning"), counts, strict=True):
+        if count > 0:
+            TOKENS[model, arm, tag, kind, usage] += count
+
+
+def _count_unread(exchange: Exchange, reading: Reading) -> None:
+    if reading.request_cut or reading.request_unreadable:
+        UNREAD[exchange.api, "request", "cut" if reading.request_cut else "unparseable"] += 1
+    if reading.reply_cut or exchange.error == Cause.UNREADABLE:
+        UNREAD[exchange.api, "reply", "cut" if reading.reply_cut else "unparseable"] += 1

@@ -1,0 +1,84 @@
+"""Reads a capture's two bodies, whether whole, cut or compressed."""
+
+import re
+from bisect import bisect_right
+from operator import itemgetter
+
+from msgspec import Struct
+
+from cuelight_core import wire
+from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
+from cuelight_core.records.exchange import cause_of_status
+from cuelight_core.wire.inflate import MAX_INFLATED_BYTES
+from cuelight_proxy.capture import Body, Capture
+
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+
+
+class Reading(Struct, gc=False):
+    dialog: Dialog
+    request: wire.Request
+    request_unreadable: bool = False
+    request_cut: bool = False
+    reply_cut: bool = False
+    first_token_ms: float | None = None
+
+    @property
+    def cut(self) -> bool:
+        return self.request_cut or self.reply_cut
+
+
+def read(capture: Capture) -> Reading:
+    api, status = capture.api, capture.status
+    if api is Api.OTHER:
+        answer = Answer(error=capture.error or cause_of_status(status))
+        return Reading(Dialog(api, Prompt(), answer), wire.Request(Prompt()))
+
+    asked, replied = _inflated(capture.request), _inflated(capture.response)
+    parsed = (
+        wire.parse_cut_request(asked.data, asked.tail) if asked.cut else wire.parse_request(api, asked.data)
+    )
+    request = parsed or wire.Request(Prompt())
+    if replied.cut:
+        answer = wire.parse_cut_answer(api, replied.data, replied.tail, status)
+    else:
+        answer = wire.parse_answer(api, replied.data, status)
+    answer.error = capture.error or answer.error
+    prompt = request.prompt
+    if not prompt.model:
+        deployment = _AZURE_DEPLOYMENT.search(capture.path)
+        prompt.model = deployment[1] if deployment else answer.model
+    return Reading(
+        Dialog(api, prompt, answer),
+        request,
+        request_unreadable=parsed is None and capture.request.size > 0,
+        request_cut=asked.cut,
+        reply_cut=replied.cut,
+        first_token_ms=_first_token_ms(capture, replied.data) if capture.arrivals else None,
+    )
+
+
+def _inflated(body: Body) -> Body:
+    if not body.encoding or body.encoding == "identity":
+        return body
+    data = wire.inflate(body.data, body.encoding)
+    # A compressed tail cannot be read without all that came before it.
+    return Body(data, len(data) + (body.cut or len(data) == MAX_INFLATED_BYTES))
+
+
+def _first_token_ms(capture: Capture, stream: bytes) -> float | None:
+    """When the chunk arrived that completed the first event with output."""
+    end = wire.first_output_end(capture.api, stream)
+    if end is None:
+        return None
+    arrivals, body = capture.arrivals, capture.response
+    if body.encoding:
+        # The offsets count compressed bytes.
+        chunk = bisect_right(
+            arrivals,
+            end,
+            key=lambda arrival: len(wire.inflate(body.data[: arrival[0]], body.encoding, end + 1)),
+        )
+    else:
+        chunk = bisect_right(arrivals, end, key=itemgetter(0))
+    return arrivals[chunk][1] if chunk < len(arrivals) else None

@@ -1,0 +1,155 @@
+"""Takes a batch from a relay, and puts what it yields into the outbox in one transaction."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Sequence
+from operator import attrgetter
+
+from cuelight_core.config import Config
+from cuelight_core.otel import open_spans
+from cuelight_core.privacy import Redactor
+from cuelight_core.queue import Outbox, count_drop
+from cuelight_core.records.dialog import GENERATION_APIS, Answer, Dialog, Prompt
+from cuelight_core.records.exchange import Exchange, cause_of_status
+from cuelight_core.records.feedback import Feedback
+from cuelight_core.wire import Request
+from cuelight_proxy.capture import Batch, Capture, CapturedFeedback
+from cuelight_proxy.recorder.examiner import Examiner
+from cuelight_proxy.recorder.keeper import Keeper, Kept
+from cuelight_proxy.recorder.late import Late, LateSignals
+from cuelight_proxy.recorder.metrics import Meter
+from cuelight_proxy.recorder.reading import Reading, read
+from cuelight_proxy.recorder.recent import Earlier, Recent
+from cuelight_proxy.recorder.seen import Seen
+
+log = logging.getLogger(__name__)
+
+_RECENT_BYTES = 64 * 1024 * 1024
+
+
+class _Yield(Kept):
+    exchanges: list[tuple[Exchange, Reading]] = []
+    feedback: list[Feedback] = []
+    late: list[Late] = []
+
+
+class Recorder:
+    """Thread-safe. Every call blocks."""
+
+    def __init__(self, config: Config, outbox: Outbox, secret: bytes) -> None:
+        redactor = Redactor(config.privacy, secret)
+        self._outbox = outbox
+        self._keeps_text = config.privacy.content != "none"
+        self._recent = Recent(_RECENT_BYTES)
+        self._examiner = Examiner(config, secret, redactor, self._recent)
+        self._keeper = Keeper(config, redactor)
+        self._late = LateSignals(config.privacy, self._examiner, self._keeper, self._recent, redactor)
+        self._meter = Meter(config)
+        self._spans = open_spans()
+        self._seen = Seen()
+        self._lock = threading.Lock()
+        self._reported: set[str] = set()
+
+    def record(self, batch: Batch) -> None:
+        """When this returns, the batch is in the outbox or counted as dropped, and may be acknowledged."""
+        items: Sequence[Capture | CapturedFeedback] = batch.captures
+        if batch.feedback:  # Feedback on a conversation is about the last answer before it.
+            items = sorted([*items, *batch.feedback], key=attrgetter("at_ms"))
+        with self._lock:
+            fresh = {item.id: item for item in items if item.id not in self._seen}
+            made = _Yield()
+            for item in fresh.values():
+                try:
+                    self._take(made, item)
+                except Exception as error:
+                    self._salvage(made, item, error)
+            rows = [exchange for exchange, _ in made.exchanges]
+            self._outbox.put(
+                {"exchanges": rows, "dialogs": made.dialogs, "feedback": made.feedback}, made.samples
+            )
+            # Count only now: a batch that failed above is sent again.
+            self._seen.update(fresh)
+            if fresh or not items:
+                for reason, count in batch.dropped.items():
+                    count_drop(reason, count)
+            self._meter.count(made.exchanges, made.feedback, made.late, made.samples)
+            self._meter.gauge(batch.relay, batch.open_requests, self._recent.size)
+
+    def forget(self, user_hash: str) -> None:
+        """Drop a person's dialogs from memory, so that no late signal stores them again."""
+        with self._lock:
+            self._recent.forget(user_hash)
+            self._late.forget(user_hash)
+
+    def close(self) -> None:
+        if self._spans:
+            self._spans.close()
+
+    def _take(self, made: _Yield, item: Capture | CapturedFeedback) -> None:
+        if isinstance(item, CapturedFeedback):
+            row, late = self._late.feedback(made, item)
+            made.feedback.append(row)
+            made.late += [late] if late else []
+        elif item.mirrored:
+            self._take_shadow(made, item, item.mirrored)
+        else:
+            self._take_live(made, item)
+
+    def _take_live(self, made: _Yield, capture: Capture) -> None:
+        reading = read(capture)
+        exchange = self._examiner.live(capture, reading)
+        dialog = self._note(made, capture, exchange, reading)
+        if capture.api not in GENERATION_APIS:
+            return
+        if dialog:
+            self._keeper.live(made, exchange, dialog)
+        if exchange.reactions and not capture.labels.private:
+            made.late.append(self._late.reaction(made, exchange))
+        entry = Earlier(exchange, capture.labels.private)
+        self._recent.add(entry, dialog)
+        if late := self._late.overtaken(made, entry):
+            made.late.append(late)
+
+    def _take_shadow(self, made: _Yield, capture: Capture, live: Capture) -> None:
+        reading, live_reading = read(capture), read(live)
+        exchange = self._examiner.shadow(capture, reading, live, live_reading)
+        if dialog := self._note(made, capture, exchange, reading):
+            self._keeper.shadow(made, exchange, dialog, None if live_reading.cut else live_reading.dialog)
+
+    def _note(self, made: _Yield, capture: Capture, exchange: Exchange, reading: Reading) -> Dialog | None:
+        """Add the record and its span. Returns the dialog, if there is one and privacy lets it be kept."""
+        made.exchanges.append((exchange, reading))
+        has_text = capture.api in GENERATION_APIS and not reading.reply_cut
+        dialog = reading.dialog if has_text and self._keeps_text and not capture.labels.private else None
+        if spans := self._spans:
+            answer = reading.dialog.answer
+            exchange.traceparent = spans.emit(
+                exchange,
+                parent=capture.labels.traceparent,
+                host=capture.host,
+                params=reading.dialog.prompt.params,
+                usage=answer.usage,
+                response_id=self._examiner.name(answer.id),
+                response_model=self._examiner.name(answer.model),
+                text=self._keeper.redacted(dialog) if dialog and spans.wants_text else None,
+            )
+        return dialog
+
+    def _salvage(self, made: _Yield, item: Capture | CapturedFeedback, error: Exception) -> None:
+        """A fault of ours on one item costs it its text at most, and costs the others nothing."""
+        # The exception's message may quote a prompt, so only its place is logged.
+        place = "".join(traceback.format_tb(error.__traceback__))
+        if place not in self._reported:
+            self._reported.add(place)
+            log.error("cannot fully record %s: %s at\n%s", item.id, type(error).__name__, place)
+        if isinstance(item, CapturedFeedback):
+            count_drop("recorder_fault")
+            return
+        count_drop("text_recorder_fault")
+        if not made.exchanges or made.exchanges[-1][0].id != item.id:
+            answer = Answer(error=item.error or cause_of_status(item.status))
+            unread = Reading(Dialog(item.api, Prompt(), answer), Request(Prompt()), reply_cut=True)
+            exchange = self._examiner.live(item, unread)
+            exchange.shadow_of = item.mirrored.id if item.mirrored else ""
+            made.exchanges.append((exchange, unread))
