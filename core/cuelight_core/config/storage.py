@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from cuelight_core.config.section import ConfigPath, EnvName, Section, Url
 from cuelight_core.config.serving import MIB
@@ -52,8 +52,10 @@ class KafkaConfig(Section):
     replicas: PositiveInt | None = None
     """For a topic that cuelight creates. By default three, or one on each broker if there are fewer."""
     max_message_bytes: Annotated[int, Field(ge=16_384)] = 1_000_000
-    """The broker's limit. A dialog that is larger when compressed travels in pieces."""
-    session_seconds: PositiveInt = 30
+    """The broker's limit. A larger dialog travels in pieces."""
+    retention_days: PositiveFloat = 7
+    """How long both topics keep text, which erasure cannot reach. Never longer than `privacy.text_days`."""
+    session_seconds: Annotated[int, Field(ge=2, le=290)] = 30
     """How long a silent judge worker keeps its partitions."""
     tls: bool = False
     """Encrypt the connection and verify the broker's certificate."""

@@ -17,4 +17,8 @@ __all__ = ["DeadLetter", "Delivery", "Outbox", "Queue", "Shipper", "count_drop",
 
 def open_queue(config: Config, outbox: Outbox) -> Queue:
     """Returns at once. A process joins the consumer group only when it first polls."""
-    return EmbeddedQueue(outbox)
+    if config.kafka is None:
+        return EmbeddedQueue(outbox)
+    from cuelight_core.queue.kafka.queue import KafkaQueue
+
+    return KafkaQueue(config, outbox)

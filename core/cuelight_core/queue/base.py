@@ -1,23 +1,21 @@
 """What a judge worker and an operator need from a queue."""
 
-from collections.abc import Collection, Hashable, Iterable
+import logging
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
+from cuelight_core.queue import metrics
 from cuelight_core.queue.message import Unreadable, decode_sample
 from cuelight_core.records.sample import Sample
 
-# A worker that dies takes all that it holds with it. After this many deaths a sample is handed out alone,
-SUSPECT_AFTER = 2
-# so that only the one to blame gets this far.
-BURY_AFTER = 4
-CRASHED_WORKERS = f"{BURY_AFTER} workers died while they held it"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Delivery:
     sample: Sample
-    receipt: Hashable  # Means something to the queue alone.
+    receipt: str  # Means something to the queue alone.
 
 
 @dataclass(frozen=True)
@@ -62,3 +60,8 @@ class Queue(Protocol):
 
     def close(self) -> None:
         """Give back what is unfinished."""
+
+
+def report_burial(reason: str) -> None:
+    metrics.DEAD_LETTERS.inc()
+    log.warning("a sample went to the dead letters (see `cuelight queue dead`): %r", reason)

@@ -21,8 +21,10 @@ class Loss(StrEnum):
     DISK_FULL = "disk_full"  # Or it cannot be written for another reason.
     OUTBOX_CORRUPT = "outbox_corrupt"  # Counts files: what one held is unknown.
     STORE_REJECTED = "store_rejected"
+    CONTROL_REJECTED = "control_rejected"  # Rows for a table that a sidecar may not write.
     TEXT_OUTBOX_FULL = "text_outbox_full"
     TEXT_DISK_FULL = "text_disk_full"
+    TEXT_INCOMPLETE = "text_incomplete"  # Only some pieces of a large sample reached Kafka.
     TEXT_EXPIRED = "text_expired"
 
 
@@ -45,7 +47,7 @@ _lock = threading.Lock()
 
 
 def count_drop(reason: str, count: int = 1) -> None:
-    """Safe in any thread, and never touches the disk. `reason` labels a metric, so take it from a closed set."""
+    """Safe in any thread, and never touches the disk. `reason` is a metric's label: keep the set closed."""
     if count > 0:
         DROPPED.labels(reason).inc(count)
         with _lock:

@@ -6,6 +6,8 @@ from msgspec import DecodeError, Struct, json
 
 from cuelight_core.records.sample import SAMPLE_VERSION, Sample, SampleReason
 
+TEXT_TABLE = "dialogs"
+
 
 class Block(Struct, frozen=True):
     """Rows for one table as JSON lines, which the store takes as they are."""
@@ -22,24 +24,31 @@ class Block(Struct, frozen=True):
         return self.table == TEXT_TABLE
 
 
-TEXT_TABLE = "dialogs"
-
-
 class Envelope(Struct, frozen=True):
     """A sample as JSON, beside what is needed to route, expire and erase it unread."""
 
     at_ms: int
-    urgent: bool  # A rollout waits for pairs, and a reviewer for a label.
+    urgent: bool
     user: str
     key: str
     body: bytes
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        urgent = sample.reason in (SampleReason.PAIR, SampleReason.LABEL)
-        return cls(
-            sample.at_ms, urgent, sample.user, sample.conversation or sample.exchange, json.encode(sample)
-        )
+        key = sample.conversation or sample.exchange
+        return cls(sample.at_ms, is_urgent(sample), sample.user, key, json.encode(sample))
+
+
+def is_urgent(sample: Sample) -> bool:
+    """A rollout waits for pairs, and a reviewer for a label."""
+    return sample.reason in (SampleReason.PAIR, SampleReason.LABEL)
+
+
+class Shipment(Struct, frozen=True):
+    """Part of a sidecar's outbox, on its way to control as MessagePack."""
+
+    blocks: list[Block] = []
+    samples: list[Envelope] = []
 
 
 class Unreadable(Exception):

@@ -1,5 +1,10 @@
 """Metrics of the outbox, the shipper and the queue."""
 
+import math
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+
 from prometheus_client import Counter, Gauge
 
 DROPPED = Counter("cuelight_dropped", "Records and texts that were lost, by reason.", ["reason"])
@@ -10,3 +15,16 @@ SHIPPED = Counter("cuelight_shipped", "Rows and samples that left the outbox.", 
 SHIP_FAILURES = Counter("cuelight_ship_failures", "Failed attempts to ship from the outbox.", ["kind"])
 QUEUE_LAG = Gauge("cuelight_queue_lag_samples", "Samples that no judge worker has finished yet.")
 DEAD_LETTERS = Counter("cuelight_dead_letters", "Samples that were moved to the dead letters.")
+
+# Unknown, in a process that has no queue.
+QUEUE_LAG.set(math.nan)
+
+
+def read_on_scrape(gauge: Gauge, read: Callable[[], float | None]) -> None:
+    def known_or_nan() -> float:
+        with suppress(sqlite3.Error):
+            if (value := read()) is not None:
+                return value
+        return math.nan
+
+    gauge.set_function(known_or_nan)

@@ -45,6 +45,8 @@ class Outbox:
         self._shipping_samples = threading.Lock()
         self._dropping = False
         metrics.OUTBOX_LIMIT.set(storage.outbox_max_bytes)
+        metrics.read_on_scrape(metrics.OUTBOX_BYTES, lambda: self.file.sizes()[0])
+        metrics.read_on_scrape(metrics.OUTBOX_AGE, self.backlog_seconds)
         with suppress(sqlite3.Error):  # A full disk must not stop the start. A newer format does.
             self.file.sizes()
 
@@ -89,11 +91,12 @@ class Outbox:
         """Drop some text that waits: dialogs, then the oldest samples, and pairs last."""
         with self.file.transaction() as db:
             dialogs = db.execute(
-                "DELETE FROM blocks WHERE seq IN (SELECT seq FROM blocks WHERE target = ? LIMIT 16) RETURNING count",
+                """DELETE FROM blocks WHERE seq IN (SELECT seq FROM blocks WHERE target = ? LIMIT 16)
+                RETURNING count""",
                 [TEXT_TABLE],
             ).fetchall()
             samples = (
-                "DELETE FROM samples WHERE seq IN (SELECT seq FROM tickets ORDER BY urgent, seq LIMIT 16)"
+                "DELETE FROM samples WHERE seq IN (SELECT seq FROM samples ORDER BY urgent, seq LIMIT 16)"
             )
             evicted: int = sum(count for (count,) in dialogs) or db.execute(samples).rowcount
         count_drop(f"text_{loss}", evicted)
@@ -105,12 +108,10 @@ class Outbox:
                 "INSERT INTO blocks (at_ms, target, count, lines) VALUES (?, ?, ?, ?)",
                 [(now_ms(), block.table, block.count, block.lines) for block in blocks],
             )
-            for each in envelopes:
-                seq = db.execute(
-                    "INSERT INTO samples (at_ms, urgent, user, key, body) VALUES (?, ?, ?, ?, ?)",
-                    (each.at_ms, each.urgent, each.user, each.key, each.body),
-                ).lastrowid
-                db.execute("INSERT INTO tickets (seq, urgent) VALUES (?, ?)", (seq, each.urgent))
+            db.executemany(
+                "INSERT INTO samples (at_ms, urgent, user, key, body) VALUES (?, ?, ?, ?, ?)",
+                [(each.at_ms, each.urgent, each.user, each.key, each.body) for each in envelopes],
+            )
         if envelopes:
             with self.samples_changed:
                 self.samples_changed.notify_all()
@@ -148,8 +149,8 @@ class Outbox:
             size = 0
             with self.file.transaction() as db:
                 for seq, at_ms, urgent, user, key, body in db.execute(
-                    """SELECT seq, at_ms, tickets.urgent, user, key, body FROM tickets JOIN samples USING (seq)
-                    WHERE reason IS NULL ORDER BY tickets.urgent DESC, seq"""
+                    """SELECT seq, at_ms, urgent, user, key, body FROM samples
+                    WHERE reason IS NULL ORDER BY urgent DESC, seq"""
                 ):
                     taken[seq] = Envelope(at_ms, bool(urgent), user, key, body)
                     if (size := size + len(body)) >= SHIPMENT_BYTES:
@@ -190,6 +191,7 @@ class Outbox:
             expired = db.execute("DELETE FROM samples WHERE at_ms < ?", [oldest_ms]).rowcount
             dialogs = "DELETE FROM blocks WHERE target = ? AND at_ms < ? RETURNING count"
             expired += sum(count for (count,) in db.execute(dialogs, (TEXT_TABLE, oldest_ms)))
+            db.execute("DELETE FROM tries WHERE at_ms < ?", [oldest_ms])
         count_drop(Loss.TEXT_EXPIRED, expired)
         self.file.scrub()
         self.file.remove_set_aside(before_ms=oldest_ms)
@@ -214,8 +216,4 @@ def _belongs_to(user_hash: str, line: bytes) -> bool:
 
 
 def open_outbox(config: Config) -> Outbox:
-    return Outbox(config.storage, text_retention_ms(config))
-
-
-def text_retention_ms(config: Config) -> int:
-    return int(getattr(config.privacy, "text_days", 30) * DAY_MS)
+    return Outbox(config.storage, int(config.privacy.text_days * DAY_MS))

@@ -30,25 +30,19 @@ CREATE TABLE samples (
     urgent INTEGER NOT NULL,
     user TEXT NOT NULL,
     key TEXT NOT NULL,
+    buried_at_ms INTEGER,
+    reason TEXT,
     body BLOB NOT NULL
 );
--- Apart from the text, so that counting a try does not rewrite it.
-CREATE TABLE tickets (
-    seq INTEGER PRIMARY KEY REFERENCES samples ON DELETE CASCADE,
-    urgent INTEGER NOT NULL,
-    tries INTEGER NOT NULL DEFAULT 0,
-    buried_at_ms INTEGER,
-    reason TEXT
-);
-CREATE INDEX in_turn ON tickets (urgent DESC, seq) WHERE reason IS NULL;
+CREATE INDEX in_turn ON samples (urgent DESC, seq) WHERE reason IS NULL;
 CREATE INDEX by_age ON samples (at_ms);
+CREATE TABLE tries (receipt TEXT PRIMARY KEY, count INTEGER NOT NULL, at_ms INTEGER NOT NULL) WITHOUT ROWID;
 """
 
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
-PRAGMA foreign_keys = ON;
 PRAGMA journal_size_limit = 16777216;
 """
 
@@ -66,7 +60,7 @@ class OutboxFile:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Raises `sqlite3.Error`. A file that turns out corrupt is set aside, and the next call starts anew."""
+        """Raises `sqlite3.Error`. A corrupt file is set aside, and the next call starts anew."""
         with self._lock:
             try:
                 self._connection = self._connection or self._open()

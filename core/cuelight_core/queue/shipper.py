@@ -1,7 +1,6 @@
 """Empties the outbox: rows into the store, and in a fleet samples into Kafka or control's outbox."""
 
 import asyncio
-import logging
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -11,13 +10,11 @@ from functools import partial
 
 from cuelight_core.config.root import Config
 from cuelight_core.queue import metrics
-from cuelight_core.queue.drops import Loss, count_drop
+from cuelight_core.queue.destinations import ControlInbox, insert_blocks
 from cuelight_core.queue.message import Block
 from cuelight_core.queue.outbox import Outbox
 from cuelight_core.store import Store
 from cuelight_core.tasks import repeat
-
-log = logging.getLogger(__name__)
 
 # Each insert makes a part that the store must merge, and ClickHouse asks for about one a second.
 _SHIP_SECONDS = 0.8
@@ -25,14 +22,23 @@ _EXPIRE_SECONDS = 60
 
 
 class Shipper:
-    """With no `store`, rows go to control. Control itself passes `is_control`: it may share its fleet's config."""
+    """With no `store`, rows go to control. Control says `is_control`, as it may share its fleet's config."""
 
     def __init__(
         self, config: Config, outbox: Outbox, store: Store | None, *, is_control: bool = False
     ) -> None:
         self._outbox = outbox
-        assert store
-        self._lanes = {"rows": partial(self._ship_rows, partial(_insert, store))}
+        send_rows = partial(insert_blocks, store) if store else ControlInbox(config.control).send_rows
+        self._lanes = {"rows": partial(self._ship_rows, send_rows)}
+        if config.kafka:
+            from cuelight_core.queue.kafka.cluster import Cluster
+            from cuelight_core.queue.kafka.producer import Producer
+
+            self._lanes["samples"] = partial(outbox.ship_samples, Producer(Cluster(config)).send_samples)
+        elif config.control.url and not is_control:
+            self._lanes["samples"] = partial(outbox.ship_samples, ControlInbox(config.control).send_samples)
+        for kind in self._lanes:
+            metrics.SHIP_FAILURES.labels(kind)
 
     async def run(self) -> None:
         # Each lane has its own pace, so that a broker that is down does not hold up the store.
@@ -55,11 +61,6 @@ class Shipper:
         with suppress(sqlite3.Error):  # Shipping is what frees a full disk.
             self._outbox.save_drops()
         return self._outbox.ship_rows(send)
-
-
-def _insert(store: Store, blocks: list[Block]) -> None:
-    for block in blocks:
-        store.insert_encoded(block.table, block.lines)
 
 
 async def _in_thread(work: Callable[[], bool | None]) -> bool | None:

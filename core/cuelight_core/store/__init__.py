@@ -3,13 +3,6 @@
 Rows can arrive twice, so every table is a ReplacingMergeTree and every query reads it with FINAL.
 """
 
-from cuelight_core.config.root import Config
-from cuelight_core.store.client import Store, encode_rows
+from cuelight_core.store.client import Store, encode_rows, open_store
 
 __all__ = ["Store", "encode_rows", "open_store"]
-
-
-def open_store(config: Config) -> Store:
-    store = Store.embedded(config.storage.private_dir() / "store")
-    store.migrate()
-    return store

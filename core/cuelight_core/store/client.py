@@ -1,55 +1,91 @@
 """The store's client. Every call blocks, so async code goes through `asyncio.to_thread`."""
 
 import threading
-from collections.abc import Callable, Iterable
-from importlib import resources
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import clickhouse_connect
-from clickhouse_connect.driver.client import Client
 from msgspec import Struct, json
+
+from cuelight_core.config.root import Config
+from cuelight_core.config.storage import ClickHouseConfig, StorageConfig
+from cuelight_core.store.connect import embedded_connector, server_connector
+from cuelight_core.store.schema import migrate
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver.client import Client
 
 Row = TypeVar("Row")
 
 encode_rows: Callable[[Iterable[Struct]], bytes] = json.Encoder().encode_lines
 
-_READ_SETTINGS = {"output_format_json_quote_64bit_integers": 0}
-
 
 class Store:
-    def __init__(self, connect: Callable[[], Client]) -> None:
+    """Thread-safe. It connects and migrates on first use, and again on the next if that fails."""
+
+    def __init__(self, connect: Callable[[], "Client"], *, replicated: bool = False) -> None:
         self._connect = connect
-        self._local = threading.local()
+        self._replicated = replicated
+        self._idle: list[Client] = []  # A client runs one call at a time.
+        self._migrating = threading.Lock()
+        self._migrated = False
 
     @classmethod
-    def embedded(cls, folder: Path) -> Self:
-        return cls(lambda: clickhouse_connect.get_client(interface="chdb", path=str(folder)))
+    def embedded(cls, folder: Path, query_max_bytes: int = StorageConfig().query_max_bytes) -> Self:
+        return cls(embedded_connector(folder, query_max_bytes))
 
-    @property
-    def _client(self) -> Client:
-        # A client runs one call at a time.
-        if not hasattr(self._local, "client"):
-            self._local.client = self._connect()
-        client: Client = self._local.client
-        return client
+    @classmethod
+    def server(cls, config: ClickHouseConfig) -> Self:
+        return cls(server_connector(config), replicated=config.replicated)
+
+    @contextmanager
+    def _client(self) -> Iterator["Client"]:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._connect()
+        try:
+            with self._migrating:
+                if not self._migrated:
+                    migrate(client, replicated=self._replicated)
+                    self._migrated = True
+            yield client
+        finally:
+            self._idle.append(client)
 
     def migrate(self) -> None:
-        for script in sorted(resources.files(__package__).joinpath("migrations").iterdir(), key=str):
-            for statement in filter(str.strip, script.read_text().split(";\n")):
-                self.execute(statement)
+        """Connect now, and bring the schema up to date."""
+        with self._client():
+            pass
 
     def insert(self, table: str, rows: Iterable[Struct]) -> None:
         self.insert_encoded(table, encode_rows(rows))
 
     def insert_encoded(self, table: str, lines: bytes) -> None:
         if lines:
-            self._client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
+            with self._client() as client:
+                client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
 
     def select(self, row_type: type[Row], sql: str, /, **parameters: Any) -> list[Row]:
         """Rows as a Struct or dict. Values go in as `{name:Type}` parameters, never into the SQL text."""
-        lines = self._client.raw_query(sql, parameters, _READ_SETTINGS, fmt="JSONEachRow")
+        with self._client() as client:
+            lines = client.raw_query(sql, parameters, fmt="JSONEachRow")
         return json.Decoder(row_type, strict=False).decode_lines(lines)
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
-        self._client.command(sql, parameters)
+        with self._client() as client:
+            client.command(sql, parameters)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+
+def open_store(config: Config) -> Store:
+    """A server is not called until it is needed, so one that is down does not hold up the start."""
+    if config.clickhouse:
+        return Store.server(config.clickhouse)
+    store = Store.embedded(config.storage.private_dir() / "store", config.storage.query_max_bytes)
+    store.migrate()
+    return store

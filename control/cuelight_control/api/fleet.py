@@ -1,0 +1,104 @@
+"""`/fleet/`, for sidecars with the fleet token, and `/api/fleet`, for operators with the admin token."""
+
+import asyncio
+import hmac
+import logging
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from msgspec import DecodeError, json, msgpack
+
+from cuelight_control.fleet import Contact, FleetStatus, PlanBoard
+from cuelight_core.clock import now_ms
+from cuelight_core.config.root import Config
+from cuelight_core.config.section import read_secret
+from cuelight_core.config.serving import MIB
+from cuelight_core.errors import UserError
+from cuelight_core.fleet import PLAN_PATH, SHIPMENTS_PATH
+from cuelight_core.loopback import is_local_caller, is_loopback
+from cuelight_core.queue import Outbox, count_drop
+from cuelight_core.queue.drops import Loss
+from cuelight_core.queue.message import Shipment
+
+log = logging.getLogger(__name__)
+
+# Scores, labels and calibrations decide rollouts, so the fleet token cannot write them.
+_SIDECAR_TABLES = frozenset({"exchanges", "dialogs", "feedback", "drops"})
+# A shipment is 4 MiB and one more batch of captures.
+_MAX_SHIPMENT_BYTES = 256 * MIB
+
+_Name = Annotated[str, Query(max_length=300)]
+
+
+@dataclass(frozen=True)
+class Adoption:
+    adopted: list[str]
+
+
+def router(config: Config, board: PlanBoard, outbox: Outbox) -> APIRouter:
+    token = _fleet_token(config)
+
+    async def admit(request: Request) -> None:
+        if token:
+            offered = request.headers.get("authorization", "")
+            if not hmac.compare_digest(offered.encode(), f"Bearer {token}".encode()):
+                raise HTTPException(401, "this needs the fleet token: set control.token_env")
+        elif not is_local_caller(request.headers.get("host", ""), request.headers.get("origin", "")):
+            raise HTTPException(403, "with no fleet token, only a sidecar on this machine may call")
+
+    routes = APIRouter(tags=["fleet"])
+
+    @routes.get(PLAN_PATH, dependencies=[Depends(admit)], include_in_schema=False)
+    async def plan(sidecar: _Name, controller: _Name = "", version: int = 0, after: _Name = "") -> Response:
+        bulletin = await board.read(Contact(sidecar, controller, version, now_ms()), after)
+        if bulletin is None:
+            return Response(status_code=204)
+        return Response(json.encode(bulletin), media_type="application/json")
+
+    @routes.post(SHIPMENTS_PATH, dependencies=[Depends(admit)], include_in_schema=False, status_code=204)
+    async def receive(request: Request) -> None:
+        if not 0 <= int(request.headers.get("content-length", -1)) <= _MAX_SHIPMENT_BYTES:
+            raise HTTPException(413, f"a shipment states its length, of at most {_MAX_SHIPMENT_BYTES} bytes")
+        try:
+            shipment = msgpack.decode(await request.body(), type=Shipment)
+        except (DecodeError, UnicodeError) as error:
+            raise HTTPException(400, f"not a shipment: {error}") from error
+        if loss := await asyncio.to_thread(_keep, outbox, shipment):
+            raise HTTPException(503, f"control has no room ({loss}); keep it and try again")
+
+    @routes.get("/api/fleet")
+    async def fleet() -> FleetStatus:
+        """Each sidecar's plan version and last contact."""
+        return board.status()
+
+    @routes.post("/api/fleet/adopt")
+    async def adopt() -> Adoption:
+        """Move the sidecars that follow another controller's state to this one."""
+        return Adoption(board.adopt())
+
+    return routes
+
+
+def _fleet_token(config: Config) -> str | None:
+    token = read_secret(config.control.token_env, "control.token_env")
+    if token is None and not is_loopback(config.admin.host):
+        raise UserError(f"admin.host is {config.admin.host}, so sidecars need a token: set control.token_env")
+    if token and token == read_secret(config.admin.token_env, "admin.token_env"):
+        raise UserError("the fleet token is the admin token, so every sidecar could steer rollouts: make two")
+    return token
+
+
+def _keep(outbox: Outbox, shipment: Shipment) -> Loss | None:
+    """What has no room waits on its sidecar. Dialogs are dropped instead, since records queue behind them."""
+    blocks = [block for block in shipment.blocks if block.table in _SIDECAR_TABLES]
+    if loss := outbox.offer(blocks, shipment.samples):
+        records = [block for block in blocks if not block.is_text]
+        if shipment.samples or outbox.offer(records, []):
+            return loss
+        count_drop(f"text_{loss}", sum(block.count for block in blocks if block.is_text))
+    for block in shipment.blocks:
+        if block.table not in _SIDECAR_TABLES:
+            count_drop(Loss.CONTROL_REJECTED, block.count)
+            log.warning("a sidecar may not write the table %.100r; its rows were dropped", block.table)
+    return None

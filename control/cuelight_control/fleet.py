@@ -1,0 +1,140 @@
+"""The board where the controller posts its plan, and the roster of the sidecars that read it."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+from prometheus_client import Gauge
+
+from cuelight_core.clock import now_ms
+from cuelight_core.errors import UserError
+from cuelight_core.fleet import LONG_POLL_SECONDS, Bulletin, continues
+from cuelight_core.routing.plan import Plan
+
+log = logging.getLogger(__name__)
+
+SIDECARS = Gauge("cuelight_fleet_sidecars", "Sidecars heard from in the last hour.", ["standing"])
+
+_SILENT_MS = 15_000
+_FORGET_MS = 3_600_000
+_MAX_SIDECARS = 10_000
+
+
+class Standing(StrEnum):
+    CURRENT = "current"
+    BEHIND = "behind"
+    STRAY = "stray"  # It follows another state, or a later version of this one, and ignores this plan.
+    SILENT = "silent"
+
+
+@dataclass(frozen=True)
+class Contact:
+    """What a sidecar last said of the plan that it holds."""
+
+    name: str
+    controller: str
+    plan_version: int
+    last_contact_ms: int
+
+
+@dataclass(frozen=True)
+class SidecarStatus(Contact):
+    standing: Standing
+
+
+@dataclass(frozen=True)
+class FleetStatus:
+    controller: str | None
+    plan_version: int | None
+    plan_age_seconds: float | None
+    sidecars: list[SidecarStatus]
+
+
+@dataclass(frozen=True)
+class _Posting:
+    plan: Plan
+    issue: str
+    at: float
+
+    @property
+    def age_seconds(self) -> float:
+        return time.monotonic() - self.at
+
+
+class PlanBoard:
+    def __init__(self) -> None:
+        self._posting: _Posting | None = None
+        self._readers: set[Callable[[], object]] = set()
+        self._contacts: dict[str, Contact] = {}  # The longest silent first.
+        self._adopted: set[tuple[str, int]] = set()
+        for standing in Standing:
+            SIDECARS.labels(standing).set_function(partial(self._count, standing))
+
+    def publish(self, plan: Plan) -> None:
+        """For the controller, from any thread: at each change, and at least every 5 s."""
+        self._posting = _Posting(plan, uuid.uuid4().hex, time.monotonic())
+        for wake in self._readers.copy():
+            wake()
+
+    async def read(self, contact: Contact, after: str) -> Bulletin | None:
+        """The publication after the one named, or `None` if the controller makes none for a while."""
+        self._note(contact)
+        published = asyncio.Event()
+        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, published.set)
+        self._readers.add(wake)
+        try:
+            if self._posting is None or self._posting.issue == after:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(published.wait(), LONG_POLL_SECONDS)
+        finally:
+            self._readers.remove(wake)
+        if (posting := self._posting) is None or posting.issue == after:
+            return None
+        adopted = (contact.controller, contact.plan_version) in self._adopted
+        return Bulletin(posting.plan, posting.issue, posting.age_seconds, adopted)
+
+    def _note(self, contact: Contact) -> None:
+        self._contacts.pop(contact.name, None)
+        self._contacts[contact.name] = contact
+        if len(self._contacts) > _MAX_SIDECARS:
+            del self._contacts[next(iter(self._contacts))]
+
+    def status(self) -> FleetStatus:
+        now, posting = now_ms(), self._posting
+        sidecars = [
+            SidecarStatus(**vars(contact), standing=_standing(contact, posting and posting.plan, now))
+            for _, contact in sorted(self._contacts.copy().items())
+            if now - contact.last_contact_ms < _FORGET_MS
+        ]
+        if posting is None:
+            return FleetStatus(None, None, None, sidecars)
+        return FleetStatus(posting.plan.controller, posting.plan.version, posting.age_seconds, sidecars)
+
+    def adopt(self) -> list[str]:
+        """Tell the sidecars that follow another state to follow this one. Returns their names."""
+        if self._posting is None:
+            raise UserError("the controller has not published a plan yet")
+        strays = [sidecar for sidecar in self.status().sidecars if sidecar.standing is Standing.STRAY]
+        self._adopted = {(sidecar.controller, sidecar.plan_version) for sidecar in strays}
+        log.warning("an operator moved %d sidecars to state %s", len(strays), self._posting.plan.controller)
+        return [sidecar.name for sidecar in strays]
+
+    def _count(self, standing: Standing) -> int:
+        return sum(sidecar.standing is standing for sidecar in self.status().sidecars)
+
+
+def _standing(contact: Contact, plan: Plan | None, now: int) -> Standing:
+    if now - contact.last_contact_ms > _SILENT_MS:
+        return Standing.SILENT
+    if plan is None:
+        return Standing.BEHIND
+    if not continues(plan, contact.controller, contact.plan_version):
+        return Standing.STRAY
+    is_current = (contact.controller, contact.plan_version) == (plan.controller, plan.version)
+    return Standing.CURRENT if is_current else Standing.BEHIND

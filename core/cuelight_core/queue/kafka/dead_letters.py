@@ -1,0 +1,111 @@
+"""Dead letters: a topic of one partition. A log cannot forget, so a replay appends a note that names them."""
+
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError, KafkaTimeoutError
+
+from cuelight_core.clock import now_ms
+from cuelight_core.errors import UserError
+from cuelight_core.queue.base import DeadLetter, report_burial
+from cuelight_core.queue.kafka.cluster import TIMEOUT_MS, Cluster
+from cuelight_core.queue.kafka.pieces import Joiner, Message, message_of
+from cuelight_core.queue.kafka.producer import Producer
+
+_REASON = "cuelight-reason"
+_BURIED_AT = "cuelight-buried-at-ms"
+_REPLAYED = "cuelight-replayed"  # On a note, whose body lists letters' ids.
+
+_REASON_CHARACTERS = 500
+_REPLAY_BATCH = 100
+
+
+class DeadLetters:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._partition = TopicPartition(cluster.dead_topic, 0)
+        self._producer = Producer(cluster)
+        self._replaying = threading.Lock()
+
+    def add(self, message: Message, reason: str) -> None:
+        headers = {
+            _REASON: reason[:_REASON_CHARACTERS].encode(errors="replace"),
+            _BURIED_AT: b"%d" % now_ms(),
+        }
+        self._producer.send(self._cluster.dead_topic, [replace(message, headers=headers)])
+        report_burial(reason)
+
+    def oldest(self, limit: int) -> list[DeadLetter]:
+        with self._reader() as reader:
+            return list(self._unreplayed(reader).values())[:limit]
+
+    def replay(self, ids: Collection[str] | None) -> int:
+        with self._replaying, self._reader() as reader:
+            letters = self._unreplayed(reader)
+            chosen = letters.keys() if ids is None else letters.keys() & ids
+            # A second pass, so that the letters' text is never all in memory.
+            batch: list[Message] = []
+            for message in self._read(reader):
+                if str(message.offset) in chosen:
+                    batch.append(message)
+                if len(batch) == _REPLAY_BATCH:
+                    self._resend(batch)
+                    batch = []
+            self._resend(batch)
+            if letters:
+                # Later readers can start here.
+                start = min(map(int, letters.keys() - chosen), default=max(map(int, letters)) + 1)
+                reader.commit({self._partition: OffsetAndMetadata(start, "", -1)}, TIMEOUT_MS)
+            return len(chosen)
+
+    def _resend(self, letters: list[Message]) -> None:
+        if letters:
+            self._producer.send(self._cluster.topic, [replace(letter, headers={}) for letter in letters])
+            ids = b" ".join(b"%d" % letter.offset for letter in letters)
+            # As old as its newest letter, so that it keeps no text from expiring.
+            note = Message(None, ids, max(letter.at_ms for letter in letters), {_REPLAYED: b"1"})
+            self._producer.send(self._cluster.dead_topic, [note])
+
+    def _unreplayed(self, reader: KafkaConsumer) -> dict[str, DeadLetter]:
+        letters = {}
+        for message in self._read(reader):
+            if _REPLAYED in message.headers:
+                for replayed in message.body.decode().split():
+                    letters.pop(replayed, None)
+            elif _REASON in message.headers:
+                letter_id, headers = str(message.offset), message.headers
+                letters[letter_id] = DeadLetter.of(
+                    letter_id, int(headers[_BURIED_AT]), headers[_REASON].decode(), message.body
+                )
+        return letters
+
+    def _read(self, reader: KafkaConsumer) -> Iterator[Message]:
+        partition, joiner = self._partition, Joiner()
+        first = reader.beginning_offsets([partition], TIMEOUT_MS)[partition]
+        end = reader.end_offsets([partition], TIMEOUT_MS)[partition]
+        position = max(first, reader.committed(partition, timeout_ms=TIMEOUT_MS) or 0)
+        reader.seek(partition, position)
+        while position < end:
+            if not (records := reader.poll(TIMEOUT_MS).get(partition)):
+                raise KafkaTimeoutError(f"reading {partition.topic}")
+            position = records[-1].offset + 1
+            yield from filter(None, (joiner.add(message_of(record)) for record in records))
+
+    @contextmanager
+    def _reader(self) -> Iterator[KafkaConsumer]:
+        try:
+            self._cluster.prepare()
+            group = f"{self._cluster.settings.group}.dead"
+            with closing(self._cluster.consumer(group_id=group, fetch_max_wait_ms=50)) as reader:
+                reader.assign([self._partition])
+                yield reader
+        except KafkaError as error:
+            raise UserError(
+                f"cannot reach the dead letters at {self._cluster.settings.brokers}: {error}"
+            ) from error
+
+    def close(self) -> None:
+        self._producer.close()

@@ -1,0 +1,84 @@
+"""A message larger than the broker allows travels as pieces that share its key, and so its partition.
+
+Each has the header `cuelight-piece: <digest>/<index>/<count>`. Other producers' records may lie between them.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cuelight_core.queue.drops import Loss, count_drop
+
+_HEADER = "cuelight-piece"
+_LABEL = re.compile(rb"(\w+)/(\d{1,6})/(\d{1,6})")
+# Pieces are sent together. This many offsets later, the rest will not come: a retry starts from the first.
+ABANDON_AFTER = 10_000
+
+
+@dataclass(frozen=True)
+class Message:
+    key: bytes | None
+    body: bytes
+    at_ms: int  # The exchange's time, from which retention counts.
+    headers: Mapping[str, bytes] = field(default_factory=dict)
+    offset: int = -1  # Of its first piece.
+
+
+def split(message: Message, size: int) -> Iterator[Message]:
+    if len(message.body) <= size:
+        yield message
+        return
+    digest = hashlib.sha256(message.body).hexdigest()[:32]
+    starts = range(0, len(message.body), size)
+    for index, start in enumerate(starts):
+        headers = {**message.headers, _HEADER: f"{digest}/{index}/{len(starts)}".encode()}
+        yield replace(
+            message,
+            key=message.key or digest.encode(),
+            body=message.body[start : start + size],
+            headers=headers,
+        )
+
+
+class Joiner:
+    """Takes one partition's records, in order."""
+
+    def __init__(self) -> None:
+        self._begun: dict[bytes, list[Message]] = {}
+
+    def add(self, record: Message) -> Message | None:
+        """The message that this record completes, if any."""
+        self._abandon_before(record.offset - ABANDON_AFTER)
+        label = _LABEL.fullmatch(record.headers.get(_HEADER, b""))
+        if label is None:
+            return record
+        digest, index, count = label[1], int(label[2]), int(label[3])
+        if index == 0:
+            self._begun[digest] = []
+        pieces = self._begun.get(digest)
+        # A tail with no head belongs to a message that was finished before the last commit.
+        if pieces is None or index != len(pieces):
+            return None
+        pieces.append(record)
+        if len(pieces) < count:
+            return None
+        del self._begun[digest]
+        headers = {name: value for name, value in record.headers.items() if name != _HEADER}
+        return replace(pieces[0], body=b"".join(piece.body for piece in pieces), headers=headers)
+
+    def begun_offsets(self) -> list[int]:
+        """No commit may pass these."""
+        return [pieces[0].offset for pieces in self._begun.values()]
+
+    def _abandon_before(self, offset: int) -> None:
+        for digest in [digest for digest, pieces in self._begun.items() if pieces[-1].offset < offset]:
+            del self._begun[digest]
+            count_drop(Loss.TEXT_INCOMPLETE)
+
+
+def message_of(record: Any) -> Message:
+    """From kafka-python's `ConsumerRecord`."""
+    headers = {name: value or b"" for name, value in record.headers}
+    return Message(record.key, record.value or b"", record.timestamp, headers, record.offset)

@@ -1,0 +1,69 @@
+"""Writes messages, and returns once the brokers have them."""
+
+import threading
+from collections.abc import Iterable
+
+from kafka import KafkaProducer
+
+from cuelight_core.clock import now_ms
+from cuelight_core.queue.kafka.cluster import TIMEOUT_MS, Cluster
+from cuelight_core.queue.kafka.pieces import Message, split
+from cuelight_core.queue.message import Envelope
+
+# Room for the key, the headers and the batch's framing.
+_OVERHEAD_BYTES = 4096
+
+
+class Producer:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._client: KafkaProducer | None = None
+        self._lock = threading.Lock()
+
+    def send_samples(self, samples: Iterable[Envelope]) -> None:
+        self.send(
+            self._cluster.topic, [Message(each.key.encode(), each.body, each.at_ms) for each in samples]
+        )
+
+    def send(self, topic: str, messages: Iterable[Message]) -> None:
+        piece_bytes = self._cluster.settings.max_message_bytes - _OVERHEAD_BYTES
+        with self._lock:
+            client = self._client = self._client or self._connect()
+            try:
+                sent = [
+                    client.send(
+                        topic,
+                        piece.body,
+                        piece.key,
+                        headers=list(piece.headers.items()),
+                        timestamp_ms=min(piece.at_ms, now_ms()),  # Brokers refuse the future.
+                    )
+                    for message in messages
+                    for piece in split(message, piece_bytes)
+                ]
+                for receipt in sent:
+                    receipt.get(timeout=2 * TIMEOUT_MS / 1000)
+            except Exception:
+                # Its buffer has no bound, and the caller will send all of this again.
+                self.close()
+                raise
+
+    def _connect(self) -> KafkaProducer:
+        self._cluster.prepare()
+        limit = self._cluster.settings.max_message_bytes
+        return KafkaProducer(
+            **self._cluster.options,
+            acks="all",
+            enable_idempotence=True,  # A retry then keeps pieces in order.
+            compression_type="zstd",
+            linger_ms=10,
+            batch_size=limit // 4,
+            max_request_size=limit,
+            max_block_ms=TIMEOUT_MS,
+            allow_auto_create_topics=False,  # Such a topic would have the broker's retention, not ours.
+        )
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            client.close(timeout=0)

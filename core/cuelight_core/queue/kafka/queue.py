@@ -1,0 +1,184 @@
+"""A member of the judges' consumer group.
+
+One thread keeps polling Kafka, however slow the judge is, so that the group never takes it for dead.
+The worker's calls only touch the window that this thread fills, and so never wait for a broker.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing, suppress
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.errors import CommitFailedError, KafkaTimeoutError, RebalanceInProgressError
+
+from cuelight_core.clock import now_ms
+from cuelight_core.config.root import Config
+from cuelight_core.queue import metrics
+from cuelight_core.queue.base import DeadLetter, Delivery
+from cuelight_core.queue.custody import CONDEMNED, Custody
+from cuelight_core.queue.drops import Loss, count_drop
+from cuelight_core.queue.kafka.cluster import TIMEOUT_MS, Cluster
+from cuelight_core.queue.kafka.dead_letters import DeadLetters
+from cuelight_core.queue.kafka.pieces import message_of
+from cuelight_core.queue.kafka.window import Window
+from cuelight_core.queue.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+_POLL_MS = 200
+_RETRY_SECONDS = 1
+_LAG_SECONDS = 2
+_LAG_VALID_SECONDS = 10
+_CLOSE_SECONDS = 5
+
+
+class KafkaQueue:
+    def __init__(self, config: Config, outbox: Outbox) -> None:
+        self._cluster = Cluster(config)
+        self._dead_letters = DeadLetters(self._cluster)
+        self._closed = threading.Event()
+        self._changed = threading.Condition()  # Guards the next three.
+        self._custody = Custody(outbox.file)
+        self._window = Window()
+        self._consuming: threading.Thread | None = None
+        self._committed: dict[int, int] = {}
+        self._lag, self._lag_valid_until = 0, 0.0
+        self._start(self._watch_lag, "reading the queue's lag")
+        metrics.read_on_scrape(metrics.QUEUE_LAG, self.lag)
+
+    def poll(self, limit: int, wait_seconds: float) -> list[Delivery]:
+        with self._changed:
+            self._consuming = self._consuming or self._start(self._consume, "consuming samples")
+            deadline = time.monotonic() + wait_seconds
+            while not self._closed.is_set():
+                samples = self._window.in_turn()
+                taken, condemned = self._custody.take(samples, limit)
+                for receipt in condemned:
+                    self._window.unfinished[receipt].to_bury_for = CONDEMNED
+                if taken or not self._changed.wait(deadline - time.monotonic()):
+                    return [Delivery(samples[receipt], receipt) for receipt in taken]
+        return []
+
+    def ack(self, deliveries: Iterable[Delivery]) -> None:
+        self._finish([delivery.receipt for delivery in deliveries])
+
+    def bury(self, delivery: Delivery, reason: str) -> None:
+        with self._changed:
+            # If a rebalance took it away, its new owner decides.
+            if fetched := self._window.unfinished.get(delivery.receipt):
+                fetched.to_bury_for = reason
+            self._custody.release([delivery.receipt])
+            self._changed.notify_all()
+
+    def _finish(self, receipts: Collection[str]) -> None:
+        with self._changed:
+            for receipt in receipts:
+                self._window.unfinished.pop(receipt, None)
+            self._custody.release(receipts)
+            self._changed.notify_all()
+
+    def lag(self) -> int | None:
+        return self._lag if time.monotonic() < self._lag_valid_until else None
+
+    def dead_letters(self, limit: int) -> list[DeadLetter]:
+        return self._dead_letters.oldest(limit)
+
+    def replay(self, ids: Collection[str] | None = None) -> int:
+        return self._dead_letters.replay(ids)
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._changed:
+            self._custody.release_unfinished()
+            self._changed.notify_all()
+        if self._consuming:
+            self._consuming.join(_CLOSE_SECONDS)
+        self._dead_letters.close()
+
+    def _start(self, session: Callable[[], None], name: str) -> threading.Thread:
+        def keep_going() -> None:
+            problem = None
+            while not self._closed.is_set():
+                try:
+                    self._cluster.prepare()
+                    session()
+                except Exception as error:
+                    if problem != (problem := type(error)):
+                        log.warning(
+                            "%s at %s failed; retrying: %s", name, self._cluster.settings.brokers, error
+                        )
+                    self._closed.wait(_RETRY_SECONDS)
+
+        thread = threading.Thread(target=keep_going, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _watch_lag(self) -> None:
+        with closing(self._cluster.admin()) as admin:
+            while not self._closed.is_set():
+                self._lag = self._cluster.lag(admin)
+                self._lag_valid_until = time.monotonic() + _LAG_VALID_SECONDS
+                self._closed.wait(_LAG_SECONDS)
+
+    def _consume(self) -> None:
+        session_ms = self._cluster.settings.session_seconds * 1000
+        consumer = self._cluster.consumer(
+            group_id=self._cluster.settings.group,
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(3000, session_ms // 4),
+        )
+        with closing(consumer):
+            consumer.subscribe([self._cluster.topic], listener=_OnRebalance(self._start_afresh))
+            while not self._closed.is_set():
+                self._fetch(consumer)
+                self._settle(consumer)
+            self._settle(consumer)
+
+    def _start_afresh(self) -> None:
+        """Fetching resumes from the commits. What the worker still holds is not handed to it twice."""
+        with self._changed:
+            self._window, self._committed = Window(), {}
+
+    def _fetch(self, consumer: KafkaConsumer) -> None:
+        with self._changed:
+            is_full = self._window.is_full()
+        (consumer.pause if is_full else consumer.resume)(*consumer.assignment())
+        oldest_ms = now_ms() - self._cluster.text_retention_ms
+        for place, records in consumer.poll(_POLL_MS).items():
+            with self._changed:
+                for record in records:
+                    self._window.add(place.partition, message_of(record))
+                # Brokers delete late.
+                count_drop(Loss.TEXT_EXPIRED, self._window.expire(oldest_ms))
+                self._changed.notify_all()
+
+    def _settle(self, consumer: KafkaConsumer) -> None:
+        with self._changed:
+            burials = list(self._window.to_bury())
+        for receipt, message, reason in burials:
+            self._dead_letters.add(message, reason)
+            self._finish([receipt])
+        with self._changed:
+            moved = dict(self._window.committable().items() - self._committed.items())
+        if moved:
+            offsets = {
+                TopicPartition(self._cluster.topic, partition): OffsetAndMetadata(offset, "", -1)
+                for partition, offset in moved.items()
+            }
+            # A commit that fails is made again on the next turn, or costs a repeat.
+            with suppress(CommitFailedError, RebalanceInProgressError, KafkaTimeoutError):
+                consumer.commit(offsets, TIMEOUT_MS)
+                self._committed |= moved
+
+
+class _OnRebalance(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, react: Callable[[], None]) -> None:
+        self._react = react
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self._react()
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self._react()

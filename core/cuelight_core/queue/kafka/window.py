@@ -1,0 +1,75 @@
+"""The messages that were fetched and are not finished, and so how far each partition may be committed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cuelight_core.queue.kafka.pieces import Joiner, Message
+from cuelight_core.queue.message import Unreadable, decode_sample, is_urgent
+from cuelight_core.records.sample import Sample
+
+# Pairs overtake other samples within this many. Beyond it, fetching pauses.
+_MAX_MESSAGES = 1000
+_MAX_BYTES = 32 * 1024 * 1024
+
+
+@dataclass
+class Fetched:
+    partition: int
+    message: Message
+    sample: Sample | None = None
+    to_bury_for: str | None = None
+
+
+class Window:
+    """Pure, and not thread-safe."""
+
+    def __init__(self) -> None:
+        self.unfinished: dict[str, Fetched] = {}  # By receipt.
+        self._joiners: dict[int, Joiner] = defaultdict(Joiner)
+        self._fetched_to: dict[int, int] = {}
+
+    def add(self, partition: int, record: Message) -> None:
+        self._fetched_to[partition] = record.offset + 1
+        if message := self._joiners[partition].add(record):
+            fetched = Fetched(partition, message)
+            try:
+                fetched.sample = decode_sample(message.body)
+            except Unreadable as error:
+                fetched.to_bury_for = str(error)
+            # The time tells it from a message at the same place in a topic that was made anew.
+            self.unfinished[f"{partition}/{message.offset}/{message.at_ms}"] = fetched
+
+    def expire(self, oldest_ms: int) -> int:
+        """Finish the samples from before that time, and say how many there were."""
+        old = [r for r, each in self.unfinished.items() if each.sample and each.sample.at_ms < oldest_ms]
+        for receipt in old:
+            del self.unfinished[receipt]
+        return len(old)
+
+    def in_turn(self) -> dict[str, Sample]:
+        ready = [
+            (receipt, fetched.sample)
+            for receipt, fetched in self.unfinished.items()
+            if fetched.sample and fetched.to_bury_for is None
+        ]
+        return dict(sorted(ready, key=lambda entry: not is_urgent(entry[1])))
+
+    def to_bury(self) -> Iterator[tuple[str, Message, str]]:
+        for receipt, fetched in self.unfinished.items():
+            if fetched.to_bury_for is not None:
+                yield receipt, fetched.message, fetched.to_bury_for
+
+    def is_full(self) -> bool:
+        size = sum(len(fetched.message.body) for fetched in self.unfinished.values())
+        return len(self.unfinished) >= _MAX_MESSAGES or size >= _MAX_BYTES
+
+    def committable(self) -> dict[int, int]:
+        """For each partition, the offset before which everything is finished."""
+        offsets = {
+            partition: min([end, *self._joiners[partition].begun_offsets()])
+            for partition, end in self._fetched_to.items()
+        }
+        for fetched in self.unfinished.values():
+            offsets[fetched.partition] = min(offsets[fetched.partition], fetched.message.offset)
+        return offsets

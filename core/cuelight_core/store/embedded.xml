@@ -1,0 +1,17 @@
+<!-- ClickHouse's defaults suit a machine of its own. These suit a sidecar. -->
+<clickhouse>
+    <mark_cache_size>16777216</mark_cache_size>
+    <index_mark_cache_size>4194304</index_mark_cache_size>
+    <primary_index_cache_size>8388608</primary_index_cache_size>
+    <statistics_cache_size>4194304</statistics_cache_size>
+    <query_condition_cache_size>4194304</query_condition_cache_size>
+    <columns_cache_size>0</columns_cache_size>
+    <max_thread_pool_free_size>8</max_thread_pool_free_size>
+    <merges_mutations_memory_usage_soft_limit>67108864</merges_mutations_memory_usage_soft_limit>
+    <merge_tree>
+        <!-- Parts that were merged away hold memory, and any text that was erased since. -->
+        <old_parts_lifetime>30</old_parts_lifetime>
+        <!-- After a power cut, set unfinished parts aside instead of refusing to start. -->
+        <max_suspicious_broken_parts>10000</max_suspicious_broken_parts>
+    </merge_tree>
+</clickhouse>

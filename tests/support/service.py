@@ -1,0 +1,42 @@
+"""What the test broker and the test ClickHouse share."""
+
+import signal
+import socket
+from contextlib import contextmanager
+
+from tests.support.waiting import eventually
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Service:
+    """A subclass sets `port` and `is_real`, and has `launch`. It has an address before it runs."""
+
+    process = None
+
+    def __enter__(self):
+        if not self.is_real:
+            self.process = self.launch()
+            eventually(self._listens)
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _listens(self):
+        assert self.process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    @contextmanager
+    def stalled(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
