@@ -1,10 +1,60 @@
-"""The rollout: stages, gates and approvals."""
+"""The rollout: stages, gates, approvals and webhooks."""
 
-from typing import Literal
+import difflib
+from typing import Any, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from cuelight_core.config.section import Rate, Section
+from cuelight_core.config.section import EnvName, Section, Url
+from cuelight_core.records.exchange import Signal
+
+GATE_NAMES = ("error", *map(str, Signal), "latency", "first_token", "cost", "judge")
+_ALIASES = {
+    "errors": "error",
+    "error_rate": "error",
+    "refusals": "refusal",
+    "schema": "schema_failure",
+    "safety": "safety_filter",
+    "tool_loops": "tool_loop",
+    "feedback": "thumbs_down",
+    **dict.fromkeys(("p95", "p95_latency", "latency_p95"), "latency"),
+    **dict.fromkeys(("ttft", "p95_first_token", "first_token_p95"), "first_token"),
+}
+_LOW_TRAFFIC = {"shadow_rate": 0.5, "warmup_requests": 500}
+
+
+class GateConfig(Section):
+    """One gate. `name = false` turns it off, and `name = true` turns it on with its defaults."""
+
+    enabled: bool = True
+    """All gates but `no_tool_used` and `abandoned` are on by default."""
+    margin: float | None = Field(None, gt=-0.9, le=100)
+    """How much worse is tolerable, as a fraction. A rate: added to it (0.005). `latency` and `first_token`:
+    of the baseline's p95 (0.15). `cost`: of its cost (0.1). `judge`: the net share of pairs lost (0.05).
+    On a time or on cost, a negative margin demands a gain."""
+    relative_margin: NonNegativeFloat | None = None
+    """For a rate: this share of the baseline's rate (0.2) is added to `margin`."""
+    limit: PositiveFloat | None = None
+    """An absolute limit too: a fraction for a rate, seconds for a p95, dollars per request for `cost`."""
+
+
+class WebhookConfig(Section):
+    """Gets each entry of the audit log, in order and at least once."""
+
+    url: Url | None = None
+    """Where to post."""
+    url_env: EnvName | None = None
+    """The variable that holds the URL, for one that is a secret, as Slack's is."""
+    secret_env: EnvName | None = None
+    """The variable that holds the key to sign with, as Standard Webhooks describes."""
+    format: Literal["json", "slack"] = "json"
+    """The entry as JSON, or as a message for a Slack incoming webhook."""
+
+    @model_validator(mode="after")
+    def _has_one_url(self) -> Self:
+        if bool(self.url) == bool(self.url_env):
+            raise ValueError("give either url or url_env")
+        return self
 
 
 class RolloutConfig(Section):
@@ -13,14 +63,110 @@ class RolloutConfig(Section):
     candidate: str | None = None
     """The candidate to roll out. It starts by itself only if its content has never run."""
     stages: tuple[Literal["shadow"] | float, ...] = ("shadow", 5, 50, 100)
-    """`"shadow"`, then rising percentages of conversations."""
-    shadow_rate: Rate = 0.1
+    """`"shadow"`, then rising percentages of conversations. A last stage under 100 awaits `promote`."""
+    shadow_rate: float = Field(0.1, gt=0, le=1)
     """The share of conversations to mirror in the shadow stage."""
     approval: Literal["judge", "auto", "manual"] = "judge"
-    """Who lets the candidate reach users."""
+    """`judge`: without a calibrated judge's pass, wait for `promote` before the first canary stage.
+    `auto`: never wait. `manual`: wait before every stage."""
+    preset: Literal["default", "low_traffic"] = "default"
+    """`low_traffic` doubles the default margins, mirrors half of the conversations and warms up on 500."""
+    gates: dict[str, GateConfig] = {}
+    """By name: a signal, `error`, `latency`, `first_token`, `cost` or `judge`. A change starts afresh."""
+    strict: bool = False
+    """Roll back only when a gate is surely past its whole margin. It takes more exposure."""
     min_stage_seconds: NonNegativeFloat = 600
     """The least time in each stage."""
     check_seconds: PositiveFloat = 5
     """How often the gates are checked."""
     settle_seconds: NonNegativeFloat = 300
     """How long an answer waits for later-turn signals before they are counted."""
+    warmup_requests: PositiveInt = 1000
+    """Eligible baseline requests from which margins and deadlines are set. A canary starts after them."""
+    min_clusters: PositiveInt = 100
+    """The fewest conversations on each arm with which a stage can pass."""
+    max_evidence_requests: int = Field(200_000, ge=1000)
+    """A check reads this many of the stage's latest requests, which bounds its cost."""
+    deadline_seconds: PositiveFloat = 14 * 86_400
+    """A stage that has not passed in this time, 14 days, ends the rollout as inconclusive."""
+    watch_seconds: NonNegativeFloat = 3600
+    """How long after a promotion errors are watched, and the old baseline stays as the fallback."""
+    stream_deadline_seconds: PositiveFloat | None = None
+    """How long the candidate gets to begin a stream. By default about 6 baseline p99s, 5 s or more."""
+    plain_deadline_seconds: PositiveFloat | None = None
+    """The same, for a reply that is not streamed."""
+    shadow_daily_budget_usd: NonNegativeFloat = 10
+    """Mirroring stops until midnight UTC when all relays together have spent this."""
+    shadow_daily_budget_tokens: int = Field(5_000_000, ge=0)
+    """The same, for calls that have no price."""
+    eval_first: bool = False
+    """Run the regression cases against the candidate first, and end the rollout if it fails them."""
+    webhooks: tuple[WebhookConfig, ...] = ()
+    """Who is told of each decision."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _applies_the_preset(cls, table: Any) -> Any:
+        is_low = isinstance(table, dict) and table.get("preset") == "low_traffic"
+        return _LOW_TRAFFIC | table if is_low else table
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _reads_stages(cls, stages: Any) -> Any:
+        if isinstance(stages, str):
+            stages = stages.split(",")
+        return [_stage(stage) for stage in stages] if isinstance(stages, list) else stages
+
+    @field_validator("stages")
+    @classmethod
+    def _stages_rise(cls, stages: tuple[Any, ...]) -> tuple[Any, ...]:
+        shares = list(stages[1:] if stages[:1] == ("shadow",) else stages)
+        if "shadow" in shares or shares != sorted(set(shares)) or not all(0 < s <= 100 for s in shares):
+            raise ValueError('must be "shadow" or nothing, then rising percentages above 0 and up to 100')
+        if stages in ((), (100,)):
+            raise ValueError("needs a stage below 100, in which to compare the candidate with the baseline")
+        return stages
+
+    @field_validator("gates", mode="before")
+    @classmethod
+    def _names_gates(cls, gates: Any) -> Any:
+        if not isinstance(gates, dict):
+            return gates
+        named: dict[str, Any] = {}
+        for typed, gate in gates.items():
+            if (name := _gate_name(typed)) in named:
+                raise ValueError(f"the gate {name} is given twice, once as {typed}")
+            named[name] = gate if isinstance(gate, dict | GateConfig) else {"enabled": gate}
+        return named
+
+    @field_validator("gates")
+    @classmethod
+    def _margins_fit_their_gates(cls, gates: dict[str, GateConfig]) -> dict[str, GateConfig]:
+        for name, gate in gates.items():
+            is_ratio = name in ("latency", "first_token", "cost")
+            if not is_ratio and not (0 <= (gate.margin or 0) <= 1 and (gate.limit or 0) < 1):
+                raise ValueError(f"{name}: margin and limit are fractions from 0 to 1; for 2% write 0.02")
+            if gate.relative_margin is not None and (is_ratio or name == "judge"):
+                raise ValueError(f"{name}: only a rate has a relative_margin; set margin")
+            if gate.limit and name == "judge":
+                raise ValueError("judge: it compares two answers, and so has no limit")
+        return gates
+
+
+def _stage(stage: object) -> object:
+    if not isinstance(stage, str):
+        return stage
+    word = stage.strip().lower()
+    try:
+        return word if word == "shadow" else float(word.removesuffix("%"))
+    except ValueError:
+        raise ValueError(f'{stage!r} is neither "shadow" nor a percentage') from None
+
+
+def _gate_name(typed: str) -> str:
+    name = typed.strip().lower().replace("-", "_")
+    if (name := _ALIASES.get(name, name)) in GATE_NAMES:
+        return name
+    nearest = difflib.get_close_matches(name, GATE_NAMES, n=1)
+    hint = f"did you mean {nearest[0]}?" if nearest else f"the gates are {', '.join(GATE_NAMES)}"
+    raise ValueError(f"unknown gate {typed}; {hint}")

@@ -1,0 +1,101 @@
+"""The rollout's state, evidence and verbs."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from cuelight_control.rollout import Controller
+from cuelight_control.rollout.funnel import Funnel, read_funnel
+from cuelight_control.rollout.ledger import Entry
+from cuelight_control.rollout.queries import CLOCK_SKEW_MS
+from cuelight_control.rollout.state import Phase
+from cuelight_control.rollout.status import Status
+from cuelight_control.rollout.verbs import Verb
+
+Outcome = Literal["pass", "fail", "pending"]
+
+_OUTCOMES: dict[Phase, Outcome] = {
+    Phase.PROMOTED: "pass",
+    Phase.ROLLED_BACK: "fail",
+    Phase.INCONCLUSIVE: "fail",
+}
+
+
+class Order(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    candidate: str | None = Field(None, description="The one to start. Other verbs refuse to act on another.")
+    reason: str = Field("", max_length=1000, description="For the audit log.")
+
+
+@dataclass(frozen=True)
+class VerdictReply:
+    verdict: Outcome
+    candidate: str | None
+    state: Phase
+    reason: str
+
+
+def router(controller: Controller) -> APIRouter:
+    # The routes are async because the controller belongs to the event loop.
+    routes = APIRouter(tags=["rollout"])
+
+    @routes.get("/api/rollout")
+    async def status() -> Status:
+        """The latest rollout."""
+        return controller.status()
+
+    @routes.get("/api/rollout/log")
+    async def log(
+        rollout: str | None = None, limit: Annotated[int, Query(ge=1, le=10_000)] = 200
+    ) -> list[Entry]:
+        """The latest decisions, oldest first, of one rollout or of all."""
+        return controller.log(rollout, limit)
+
+    @routes.get("/api/rollout/funnel")
+    async def funnel(rollout: str | None = None) -> Funnel:
+        """Where the requests of a rollout went. By default, of the latest."""
+        return await funnel_of(controller, rollout)
+
+    @routes.get("/api/rollout/verdict")
+    @routes.post("/api/rollout/verdict")
+    async def verdict(
+        response: Response, candidate: str | None = None, expect: Outcome | None = None
+    ) -> VerdictReply:
+        """For Argo Rollouts and Flagger. With `expect`, any other verdict has the status 412."""
+        reply = verdict_of(controller.status(), candidate)
+        if expect and reply.verdict != expect:
+            response.status_code = 412
+        return reply
+
+    @routes.post("/api/rollout/start")
+    async def start(order: Order | None = None) -> Status:
+        """Start a rollout of the named candidate, or of the config's."""
+        order = order or Order()
+        return await controller.start(order.candidate, order.reason)
+
+    @routes.post("/api/rollout/{verb}")
+    async def act(verb: Verb, order: Order | None = None) -> Status:
+        """Move one stage on, pause, resume, or roll back."""
+        order = order or Order()
+        return controller.act(verb, order.reason, order.candidate)
+
+    return routes
+
+
+async def funnel_of(controller: Controller, rollout: str | None = None) -> Funnel:
+    rollout = rollout or controller.status().rollout
+    entries = controller.log(rollout) if rollout else []
+    since_ms = entries[0].at_ms - CLOCK_SKEW_MS if entries and entries[0].event == "start" else 0
+    return await asyncio.to_thread(read_funnel, controller.store, rollout, since_ms)
+
+
+def verdict_of(status: Status, candidate: str | None) -> VerdictReply:
+    if candidate in (None, status.candidate):
+        return VerdictReply(
+            _OUTCOMES.get(status.state, "pending"), status.candidate, status.state, status.reason
+        )
+    return VerdictReply("pending", candidate, Phase.IDLE, f"The latest rollout is not of {candidate}.")

@@ -1,0 +1,27 @@
+"""What a candidate needs before it may start."""
+
+from urllib.parse import urlsplit
+
+from cuelight_control.rollout.gates import Terms
+from cuelight_core.config import Config
+from cuelight_core.errors import UserError
+from cuelight_core.prices import PriceBook
+from cuelight_core.routing.patch import matches
+from cuelight_core.routing.plan import Patch
+
+
+def require_prices(config: Config, terms: Terms, baseline: tuple[Patch, ...], patch: Patch) -> None:
+    """Refuse an arm whose model is known now and has no price. Others show in the cost gate's note."""
+    if terms.gate("cost") is None:
+        return
+    model, url = patch.match_model, config.upstream.base_url if config.upstream else ""
+    for promoted in baseline:
+        if matches(promoted, patch.match_model, patch.match_tag or ""):
+            model, url = promoted.model or model, promoted.base_url or url
+    prices = PriceBook(config.prices)
+    for name, base_url in ((model, url), (patch.model, patch.base_url or url)):
+        if name and not prices.knows(name, urlsplit(base_url).hostname or ""):
+            raise UserError(
+                f'the model {name} has no price, so the cost gate could never pass: add [prices."{name}"], '
+                "or set gates = { cost = false } in [rollout]"
+            )

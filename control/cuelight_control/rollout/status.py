@@ -1,0 +1,119 @@
+"""A rollout as the API, the command and the console show it."""
+
+from dataclasses import dataclass
+
+from msgspec import json
+
+from cuelight_control.rollout.decide import Decision
+from cuelight_control.rollout.evidence import Evidence
+from cuelight_control.rollout.gates import Stage
+from cuelight_control.rollout.readings import Reading
+from cuelight_control.rollout.state import Phase, Rollout, State
+from cuelight_core.routing.plan import Patch, Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promotion:
+    candidate: str
+    digest: str
+    at_ms: int
+    to_retire: str  # What to change in the app, so that it no longer needs the patch.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    candidate: str | None = None
+    state: Phase
+    stage: Stage | int | None = None
+    reason: str
+    gates: tuple[Reading, ...] = ()
+    requests_remaining: int | None = None  # Eligible requests until this stage should pass.
+    seconds_remaining: float | None = None
+    rollout: str | None = None
+    digest: str | None = None
+    stages: tuple[Stage | int, ...] = ()
+    share: float = 0  # Of conversations: what relays are told now.
+    achieved_share: float | None = None
+    requests: int = 0  # Eligible, in this stage.
+    gate: str = ""  # The one that rolled back.
+    examples: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    watching: bool = False
+    started_ms: int | None = None
+    stage_started_ms: int | None = None
+    ended_ms: int | None = None
+    baseline: tuple[Promotion, ...] = ()
+
+
+def shown_stage(stage: Stage) -> Stage | int:
+    return int(stage) if stage != "shadow" and stage == int(stage) else stage
+
+
+def stage_of(rollout: Rollout) -> Stage | int:
+    """Warming up for a canary shows as that canary."""
+    return shown_stage(rollout.stage or rollout.next_stage)
+
+
+def status_of(
+    state: State, plan: Plan, decision: Decision, evidence: Evidence, min_stage_seconds: float, now_ms: int
+) -> Status:
+    baseline = tuple(
+        Promotion(
+            candidate=promoted.patch.name,
+            digest=promoted.patch.digest,
+            at_ms=promoted.step_started_ms,
+            to_retire=how_to_retire(promoted.patch),
+        )
+        for promoted in state.promoted
+    )
+    rollout = state.rollout
+    if rollout is None:
+        return Status(
+            state=state.phase, reason=decision.reason, warnings=decision.warnings, baseline=baseline
+        )
+    seconds, remaining = rollout.seconds_in_stage(now_ms), None
+    if decision.requests_remaining is not None and evidence.eligible:
+        least = 0 if rollout.stage == 0 else min_stage_seconds - seconds
+        remaining = round(max(decision.requests_remaining * seconds / evidence.eligible, least))
+    clusters = evidence.baseline.clusters + evidence.candidate.clusters
+    return Status(
+        candidate=rollout.patch.name,
+        state=rollout.phase,
+        stage=stage_of(rollout),
+        reason=decision.reason,
+        gates=decision.gates,
+        requests_remaining=decision.requests_remaining,
+        seconds_remaining=remaining,
+        rollout=rollout.id,
+        digest=rollout.patch.digest,
+        stages=tuple(map(shown_stage, rollout.terms.stages)),
+        share=1 if rollout.phase is Phase.PROMOTED else plan.trial.share if plan.trial else 0,
+        achieved_share=evidence.candidate.clusters / clusters if clusters and rollout.share else None,
+        requests=evidence.eligible,
+        gate=decision.gate,
+        examples=decision.examples,
+        warnings=decision.warnings,
+        watching=rollout.watching,
+        started_ms=rollout.started_ms,
+        stage_started_ms=rollout.step_started_ms,
+        ended_ms=rollout.ended_ms,
+        baseline=baseline,
+    )
+
+
+def how_to_retire(patch: Patch) -> str:
+    changes = [
+        *([f"ask for the model {patch.model}"] if patch.model else []),
+        *([f"make {patch.base_url} the upstream"] if patch.base_url else []),
+        *([f"use the key in {patch.api_key_env}"] if patch.api_key_env else []),
+        *(f"set {name} to {json.encode(value).decode()}" for name, value in patch.params.items()),
+        *(f"leave out {name}" for name in patch.drop_params),
+        *(["send the new system prompt"] if patch.system_prompt is not None else []),
+        *(["make the same edits to the prompt"] if patch.prompt_edits else []),
+    ]
+    if not changes:
+        return "It changes nothing."
+    scope = (f" for {patch.match_model}" if patch.match_model else "") + (
+        f" tagged {patch.match_tag}" if patch.match_tag else ""
+    )
+    return f"In the app's requests{scope}: {', '.join(changes)}."

@@ -1,0 +1,69 @@
+"""What an operator's verb means in the current state."""
+
+from enum import StrEnum
+
+from cuelight_control.rollout.decide import Decision
+from cuelight_control.rollout.state import ACTIVE, Event, Phase, Rollout, State
+from cuelight_control.rollout.wording import stage_name
+from cuelight_core.errors import UserError
+
+
+class Verb(StrEnum):
+    PROMOTE = "promote"
+    PAUSE = "pause"
+    RESUME = "resume"
+    ROLLBACK = "rollback"
+
+
+def interpret(
+    verb: Verb, state: State, last: Decision, reason: str, candidate: str | None
+) -> Decision | None:
+    """None where the rollout is already as the verb asks, so that a retry does no harm."""
+    why = f": {reason}" if reason else "."
+    if verb is Verb.ROLLBACK and state.phase not in ACTIVE:
+        if undone := _promotion_to_undo(state, candidate):
+            return Decision(
+                Event.UNDO, f"The promotion of {undone.patch.name} was undone by an operator{why}"
+            )
+        return None
+    rollout = state.rollout
+    if rollout is None:
+        raise UserError(f"there is no rollout to {verb}")
+    if candidate not in (None, rollout.patch.name, rollout.patch.digest):
+        raise UserError(f"the rollout is of {rollout.patch.name}, not of {candidate}")
+    if state.phase in ACTIVE and verb is (Verb.PAUSE if state.phase is Phase.PAUSED else Verb.RESUME):
+        return None
+    event, done = {
+        Verb.PROMOTE: (rollout.step_up, f"Moved to {stage_name(rollout.next_stage)}"),
+        Verb.PAUSE: (Event.PAUSE, "Paused, with all traffic on the baseline,"),
+        Verb.RESUME: (Event.RESUME, "Resumed"),
+        Verb.ROLLBACK: (Event.ROLL_BACK, "Rolled back"),
+    }[verb]
+    if not state.allows(event):
+        raise UserError(
+            f"cannot {verb} the rollout of {rollout.patch.name}: it is {state.phase.replace('_', ' ')}"
+        )
+    if verb is Verb.PROMOTE and (waived := [reading.name for reading in last.gates if reading.holds]):
+        why = f", waiving {', '.join(waived)}{why}"
+    return Decision(event, f"{done} by an operator{why}", gates=last.gates)
+
+
+def _promotion_to_undo(state: State, candidate: str | None) -> Rollout | None:
+    """An earlier rollout's promotion must be named: a rollback that comes just after the automatic one, or
+    twice, would otherwise take a good release out of production."""
+    latest, last = state.rollout, state.promoted[-1] if state.promoted else None
+    if last and candidate == last.patch.digest:
+        return last
+    if latest and candidate in (None, latest.patch.name):
+        if latest.phase is Phase.PROMOTED:
+            return last
+        if candidate or not last:
+            return None
+    if last and candidate == last.patch.name:
+        return last
+    if last:
+        raise UserError(
+            f"no rollout is under way. To undo the last promotion, that of {last.patch.name}, name it: "
+            f"`cuelight rollout rollback --candidate {last.patch.digest}`"
+        )
+    raise UserError(f"there is no rollout or promotion{f' of {candidate}' if candidate else ''} to roll back")
