@@ -1,0 +1,126 @@
+import pytest
+
+from cuelight_core.records.ids import mint_id
+from cuelight_proxy.recorder.keeper import is_drawn
+from tests.proxy.recorder.rig import Rig, chat, completion, feedback, judge, turns
+
+REFUSAL = "I'm sorry, but I can't help with that request."
+TOOLS = {"tools": [{"type": "function", "function": {"name": name}} for name in ("find", "book")]}
+JSON_MODE = {"response_format": {"type": "json_object"}}
+KEY, EMAIL, CARD = "sk-proj-" + "Ab3dE6gH9jK2mN5pQ8sT" * 3, "ada.lovelace@gmail.com", "4539 1488 0343 6467"
+
+
+def reasons(rig):
+    return [sample.reason for sample in rig.samples]
+
+
+def test_the_uniform_draw_has_its_rate():
+    ids = [mint_id(1) for _ in range(20_000)]
+    assert 0.08 < sum(is_drawn(each, 0.1) for each in ids) / len(ids) < 0.12
+    assert all(is_drawn(each, 1) and not is_drawn(each, 0) for each in ids)
+
+
+def test_an_ordinary_exchange_keeps_no_text():
+    rig = Rig(judge=judge())
+    rig.record(chat(), chat(request=TOOLS))
+    assert rig.rows["exchanges"][1].signals == ["no_tool_used"]
+    assert "shop" not in rig.everything
+
+
+def test_a_flagged_answer_is_in_the_uniform_sample_only_by_the_draw():
+    flagged, drawn = Rig(judge=judge(0)), Rig(judge=judge(1))
+    for rig in (flagged, drawn):
+        row = rig.record(chat(answered=REFUSAL, labels={"user": "ada"}))
+        [sample], [stored] = rig.samples, rig.rows["dialogs"]
+        assert (row.sampled, list(sample.signals)) == (sample.reason, ["refusal"])
+        assert sample.user == stored.user == row.user != ""
+    assert (reasons(flagged), reasons(drawn)) == (["flagged"], ["uniform"])
+
+
+def test_tool_calls_are_sampled_with_their_tools_and_errors_never():
+    rig = Rig(judge=judge(1))
+    rig.record(
+        chat(answered=completion(None, [("find", "{}")]), request=TOOLS),
+        chat(answered={"error": {"code": "content_filter", "message": "Filtered."}}, status=400),
+        chat(error="client_left"),
+    )
+    [sample] = rig.samples
+    assert (sample.dialog.answer.tool_calls[0].name, len(sample.dialog.prompt.tools)) == ("find", 2)
+
+
+def test_with_no_judge_only_what_code_can_decide_is_queued():
+    rig = Rig()
+    refused, broken = chat(answered=REFUSAL), chat(request=JSON_MODE)
+    drawn = chat(id=mint_id(1)[:-8] + "0" * 8)
+    rig.record(refused, broken, drawn)
+    assert rig.dialogs.keys() == {refused.id, broken.id, drawn.id}
+    assert [sample.exchange for sample in rig.samples] == [broken.id]
+
+
+def test_a_shadow_makes_a_pair_with_the_baselines_prompt():
+    rig = Rig(judge=judge())
+    stamp = {"rollout": "r", "eligible": True, "mirror": "sent"}
+    live = chat("Live prompt", request={"user": "ada"}, stamp=stamp)
+    shadow = chat("Patched prompt", "At ten.", stamp=stamp | {"arm": "candidate"}, mirrored=live)
+    row = rig.record(live, shadow)
+    [pair] = rig.samples
+    assert (pair.reason, pair.exchange, pair.rollout, row.shadow_of) == ("pair", shadow.id, "r", live.id)
+    assert pair.dialog.prompt.messages[0].content == "Live prompt"
+    assert (pair.dialog.answer.text, pair.baseline_answer.text) == ("At ten.", "It opens at nine.")
+    assert pair.user == rig.rows["exchanges"][0].user != ""
+    assert rig.dialogs.keys() == {live.id, shadow.id}
+    assert (row.same_tools, row.answer_key) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("calls", "same"),
+    [
+        ([("book", ""), ("find", '{"b":2,"a":1.0}')], (True, True)),
+        ([("book", ""), ("find", '{"a":3}')], (True, False)),
+        ([], (False, False)),
+    ],
+)
+def test_a_shadows_tool_calls_are_compared_by_meaning(calls, same):
+    live = chat(answered=completion(None, [("find", '{"a": 1, "b": 2}'), ("book", "{}")]), request=TOOLS)
+    row = Rig().record(chat(answered=completion("Hm.", calls), request=TOOLS, mirrored=live))
+    assert (row.same_tools, row.same_arguments) == same
+
+
+@pytest.mark.parametrize(("live_status", "shadow_status"), [(500, 200), (200, 500)])
+def test_there_is_no_pair_if_either_side_failed(live_status, shadow_status):
+    rig = Rig(judge=judge())
+    row = rig.record(chat(status=shadow_status, request=TOOLS, mirrored=chat(status=live_status)))
+    assert (rig.samples, row.same_tools) == ([], None)
+
+
+@pytest.mark.parametrize(("content", "labels"), [("none", {}), ("all", {"private": True})])
+def test_private_text_goes_nowhere_though_its_signals_count(content, labels):
+    rig = Rig(judge=judge(1), privacy={"content": content})
+    asked = chat(turns("Zebra?", "Zebra.", "Let me talk to a human agent."), REFUSAL, labels=labels)
+    row = rig.record(asked, feedback(id=asked.id, score=-1, comment="Zebra", messages=turns("Zebra?", "No.")))
+    assert (row.evidence, row.reactions) == ({"refusal": ""}, {"escalation": ""})
+    assert (rig.samples, rig.dialogs, len(rig.rows["feedback"])) == ([], {}, 1)
+    assert "Zebra" not in rig.everything
+
+
+def test_planted_secrets_reach_nothing_that_is_kept():
+    planted = f"{KEY} {EMAIL} {CARD}"
+    rig = Rig(judge=judge(1), privacy={"content": "all"})
+    labels = {"tag": planted, "user": EMAIL, "conversation": EMAIL}
+    reply = completion(planted, [(KEY, f'{{"to": "{planted}"}}')]) | {"id": KEY, "model": KEY}
+    reply["choices"][0]["finish_reason"] = KEY
+    live = chat(planted, reply, {"model": KEY, "stop": [EMAIL], **TOOLS}, labels=labels, requested_model=KEY)
+    rig.record(
+        live,
+        chat(planted, reply, mirrored=live),
+        chat(answered={"error": {"message": f"Incorrect API key: {KEY}"}}, status=401),
+        feedback(id=live.id, score=-1, comment=planted, expected=planted),
+        feedback(conversation="gone", score=-1, messages=turns(planted, planted)),
+    )
+    assert sorted(reasons(rig)) == ["flagged", "flagged", "pair", "uniform"]
+    assert [secret for secret in (KEY[8:40], EMAIL, CARD) if secret in rig.everything] == []
+
+
+def test_names_are_bounded_and_printable():
+    row = Rig().record(chat(request={"model": "m " * 50_000}, labels={"tag": "a\x1b[31m\nb"}))
+    assert (len(row.model), row.tag) == (128, "a[31mb")

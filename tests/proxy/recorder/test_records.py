@@ -1,0 +1,162 @@
+import gzip
+import json
+import zlib
+from itertools import accumulate
+
+import pytest
+
+from cuelight_core.privacy import hash_id
+from cuelight_core.records.dialog import Api
+from cuelight_core.signals import Detector
+from cuelight_proxy.capture import Body
+from tests.proxy.recorder.rig import SECRET, Rig, body, capture, chat, completion, judge, metric, turns
+
+OPENING = b': keep-alive\n\ndata: {"choices":[{"delta":{"role":"assistant","content":""}}]}\n\n'
+WORD = b'data: {"choices":[{"delta":{"content":"Nine."}}]}\n\n'
+END = b'data: {"choices":[{"delta":{},"finish_reason":"stop"}]}\n\ndata: [DONE]\n\n'
+
+
+def streamed(chunks, encoding="", **fields):
+    data = b"".join(chunks)
+    arrivals = [(end, 100.0 * count) for count, end in enumerate(accumulate(map(len, chunks)), start=1)]
+    return chat(
+        answered=Body(data, len(data), encoding), request={"stream": True}, arrivals=arrivals, **fields
+    )
+
+
+def test_a_chat_is_measured_priced_and_stamped():
+    stamp = {"rollout": "r", "stage": 2, "eligible": True, "cluster": 7, "fallback": "timeout"}
+    row = Rig().record(chat(labels={"tag": "shop"}, stamp=stamp, requested_model="gpt-4"))
+    assert (row.model, row.requested_model, row.tag, row.error) == ("gpt-4o", "gpt-4", "shop", None)
+    assert (row.input_tokens, row.output_tokens, row.usage_estimated) == (20, 10, False)
+    assert row.cost_usd == pytest.approx(20 * 2.5e-6 + 10 * 10e-6)
+    assert {key: getattr(row, key) for key in stamp} == stamp
+
+
+def test_missing_usage_is_estimated_and_flagged_but_a_failure_has_none():
+    rig = Rig()
+    row = rig.record(chat(answered=completion("word " * 80, usage=None)))
+    assert (row.usage_estimated, row.output_tokens) == (True, 100)
+    row = rig.record(chat(answered={"error": {"message": "busy"}}, status=429))
+    assert (row.error, row.input_tokens, row.cost_usd, row.usage_estimated) == (
+        "rate_limit",
+        None,
+        None,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("chunks", "first_token_ms"),
+    [
+        ([OPENING, WORD, END], 200),
+        ([OPENING + WORD + END], 100),
+        ([OPENING, WORD[:-8], WORD[-8:], END], 300),
+        ([OPENING, END], None),
+    ],
+)
+def test_the_first_token_is_the_first_chunk_with_output(chunks, first_token_ms):
+    assert Rig().record(streamed(chunks)).first_token_ms == first_token_ms
+
+
+def test_the_first_token_of_a_compressed_stream():
+    packer = zlib.compressobj(wbits=31)
+    chunks = [
+        packer.compress(each) + packer.flush(zlib.Z_SYNC_FLUSH) for each in (OPENING, OPENING, WORD, END)
+    ]
+    row = Rig().record(streamed(chunks, "gzip"))
+    assert (row.first_token_ms, row.finish_reason, row.error) == (300, "stop", None)
+
+
+def test_a_stream_with_no_last_event_is_broken_unless_the_relay_knows_better():
+    rig = Rig()
+    assert rig.record(streamed([OPENING, WORD])).error == "broken_reply"
+    left = rig.record(streamed([OPENING, WORD], error="client_left"))
+    assert (left.error, left.signals) == ("client_left", ["aborted"])
+
+
+def test_ids_are_hashed_and_the_header_comes_first():
+    rig = Rig()
+    row = rig.record(chat(request={"user": "body"}, labels={"user": "header", "conversation": "c-1"}))
+    assert (row.user, row.conversation) == (hash_id(SECRET, "header"), hash_id(SECRET, "c-1"))
+    for request in ({"user": "ada"}, {"safety_identifier": "ada"}, {"metadata": {"user_id": "ada"}}):
+        assert rig.record(chat(request=request)).user == hash_id(SECRET, "ada")
+
+
+def test_azure_names_the_model_in_the_path():
+    asked = capture({"messages": turns("Hi")}, completion(), path="/openai/deployments/prod/chat/completions")
+    assert Rig().record(asked).model == "prod"
+
+
+def test_cut_bodies_give_model_user_and_usage_but_no_signals():
+    def cut(content):
+        data = body(content).data
+        return Body(data[:500], len(data), tail=data[-500:])
+
+    request = {"messages": turns("x" * 5000), "model": "gpt-4o", "user": "ada"}
+    rig = Rig(privacy={"content": "all"})
+    row = rig.record(capture(cut(request), cut(completion("I can't help with that. " * 500))))
+    assert (row.model, row.user, row.output_tokens) == ("gpt-4o", hash_id(SECRET, "ada"), 10)
+    assert (row.capture_cut, row.error, row.signals, rig.dialogs) == (True, None, [], {})
+
+
+def test_a_compression_bomb_is_a_cut_body():
+    bomb = gzip.compress(b'{"choices":[{"message":{"content":"' + b"a" * 40_000_000, 1)
+    row = Rig().record(chat(answered=Body(bomb, len(bomb), "gzip")))
+    assert (row.capture_cut, row.error) == (True, None)
+
+
+def test_unparseable_bodies_and_unknown_apis_are_recorded_and_counted():
+    rig, before = Rig(), metric("cuelight_unread_bodies_total", reason="unparseable")
+    assert rig.record(capture(b"\xff\x00", b"<html>")).error == "unreadable"
+    assert metric("cuelight_unread_bodies_total", reason="unparseable") == before + 2
+    other = rig.record(capture(Body(size=9), Body(size=9), Api.OTHER, status=404))
+    assert (other.api, other.error, other.capture_cut) == ("other", "bad_request", False)
+
+
+def test_a_resent_batch_counts_once():
+    rig, asked = Rig(), chat()
+    before = metric("cuelight_requests_total"), metric("cuelight_dropped_total")
+    for _ in range(2):
+        rig.record(asked, dropped={"backlog": 3})
+    assert len(rig.rows["exchanges"]) == 1
+    assert (metric("cuelight_requests_total"), metric("cuelight_dropped_total")) == (
+        before[0] + 1,
+        before[1] + 3,
+    )
+
+
+def test_a_batch_that_could_not_be_saved_is_recorded_when_resent(monkeypatch):
+    rig, asked, before = Rig(), chat(), metric("cuelight_requests_total")
+    with monkeypatch.context() as patched:
+        patched.setattr(rig, "put", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            rig.record(asked)
+    assert rig.record(asked).id == asked.id
+    assert metric("cuelight_requests_total") == before + 1
+
+
+def test_a_fault_on_one_capture_loses_only_its_text_and_logs_none(monkeypatch, caplog):
+    inspect = Detector.inspect
+
+    def faulty(self, dialog):
+        if "poison" in (question := dialog.prompt.messages[0].content):
+            raise ValueError(question)
+        return inspect(self, dialog)
+
+    monkeypatch.setattr(Detector, "inspect", faulty)
+    rig = Rig(privacy={"content": "all"})
+    rig.record(chat(), chat("poison pill"), chat())
+    assert [row.capture_cut for row in rig.rows["exchanges"]] == [False, True, False]
+    assert len(rig.dialogs) == 2
+    assert "ValueError" in caplog.text
+    assert "poison pill" not in caplog.text
+
+
+@pytest.mark.parametrize("depth", [200, 900, 100_000])
+def test_a_deeply_nested_schema_is_recorded_and_not_queued(depth):
+    request = {"model": "m", "messages": turns("Hi"), "tools": [{"function": {"name": "f", "parameters": 0}}]}
+    data = json.dumps(request).replace("0", '{"a":' * depth + "1" + "}" * depth).encode()
+    rig = Rig(judge=judge(1))
+    rig.record(capture(data, completion()), chat())
+    assert (len(rig.rows["exchanges"]), len(rig.samples)) == (2, 1)
