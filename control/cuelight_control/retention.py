@@ -14,7 +14,7 @@ TEXT_TABLES = frozenset({"dialogs"})
 TEXT_COLUMNS = {
     "exchanges": ("evidence", "reactions"),
     "feedback": ("comment", "expected"),
-    "scores": ("reasoning", "expected_behavior"),
+    "scores": ("reasoning", "reasoning_swapped", "expected_behavior"),
 }
 
 _CHECK_SECONDS = 600

@@ -6,12 +6,17 @@ from typing import Any
 from msgspec import to_builtins
 from pydantic import BaseModel
 
+from cuelight_control.retention import TEXT_COLUMNS
+from cuelight_control.traffic.keys import BY_IDS, keyed, latest_before
+from cuelight_core.clock import DAY_MS
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Arm, StoredDialog, decode_dialog
 from cuelight_core.records.ids import ID_PATTERN, minted_at_ms
 from cuelight_core.store import Store
 
 MAX_TURNS = 200
+# How far back feedback that names only a conversation looks for its last answer.
+FEEDBACK_REACH_MS = 7 * DAY_MS
 
 # A shadow starts no later than its live exchange ends.
 _SHADOW_WITHIN_MS = 3_600_000
@@ -78,12 +83,15 @@ class Verdict(BaseModel):
     decided_by: str
     category: str
     judge_model: str
+    failed_criteria: list[str]
+    baseline_first: str
+    candidate_first: str
     reasoning: str
+    reasoning_swapped: str
     expected_behavior: str
 
 
 class Remark(BaseModel):
-    exchange: str
     at_ms: int
     score: int
     event: str
@@ -134,14 +142,6 @@ def read_conversation(store: Store, conversation: str, text_since_ms: int) -> li
     return list(_read_details(store, [turn["id"] for turn in turns], text_since_ms).values())
 
 
-def keyed(ids: Sequence[str]) -> dict[str, Any]:
-    """The parameters of `BY_IDS`."""
-    return {"ids": list(ids), "times": [minted_at_ms(each) for each in ids]}
-
-
-BY_IDS = "at_ms IN {times:Array(Int64)} AND id IN {ids:Array(String)}"
-
-
 def read_records(store: Store, ids: Sequence[str], text_since_ms: int) -> list[Record]:
     """The oldest first."""
     sql = f"SELECT {', '.join(Record.model_fields)} FROM exchanges FINAL WHERE {BY_IDS} ORDER BY at_ms, id"
@@ -158,15 +158,22 @@ def _read_details(store: Store, ids: Sequence[str], text_since_ms: int) -> dict[
     for stored in store.select(StoredDialog, dialogs, **parameters):
         _add_text(details[stored.id], stored)
 
-    scores = f"""SELECT {_columns(Verdict, "reasoning", "expected_behavior")} FROM scores FINAL
+    scores = f"""SELECT {_columns(Verdict, *TEXT_COLUMNS["scores"])} FROM scores FINAL
         WHERE at_ms IN {{times:Array(Int64)}} AND exchange IN {{ids:Array(String)}} ORDER BY judged_at_ms"""
     for row in store.select(dict, scores, **parameters):
         details[row["exchange"]].scores.append(Verdict(**row))
 
-    feedback = f"""SELECT {_columns(Remark, "comment", "expected")} FROM feedback FINAL
-        WHERE exchange IN {{ids:Array(String)}} ORDER BY at_ms"""
-    for row in store.select(dict, feedback, **parameters):
-        details[row["exchange"]].feedback.append(Remark(**row))
+    feedback = f"""SELECT exchange, conversation, {_columns(Remark, *TEXT_COLUMNS["feedback"])} FROM feedback FINAL
+        WHERE at_ms >= arrayMin({{times:Array(Int64)}}) - {DAY_MS} AND (exchange IN {{ids:Array(String)}}
+            OR empty(exchange) AND conversation IN {{conversations:Array(String)}}) ORDER BY at_ms"""
+    rows = store.select(
+        dict, feedback, conversations=[d.conversation for d in details.values()], **parameters
+    )
+    moments = [(row["conversation"], row["at_ms"]) for row in rows if not row["exchange"]]
+    latest = latest_before(store, ["conversation"], moments, [FEEDBACK_REACH_MS])
+    for row in rows:
+        if detail := details.get(row["exchange"] or latest.get((row["conversation"], row["at_ms"]), "")):
+            detail.feedback.append(Remark(**row))
     return details
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from msgspec import json
 from pydantic import BaseModel, Field
 
-from cuelight_control.traffic.detail import BY_IDS, Record, keyed, read_records
+from cuelight_control.traffic.detail import Record, read_records
 from cuelight_control.traffic.filters import Filter
+from cuelight_control.traffic.keys import BY_IDS, keyed
 from cuelight_core.privacy import Redactor, hash_id
 from cuelight_core.records.exchange import StoredDialog, decode_dialog
 from cuelight_core.records.ids import ID_PATTERN, minted_at_ms

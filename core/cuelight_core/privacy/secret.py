@@ -20,12 +20,7 @@ def load_secret(config: Config) -> bytes:
         if len(secret) < _MIN_LENGTH:
             raise UserError(f"{variable} needs {_MIN_LENGTH} characters or more; try `openssl rand -hex 32`")
         return secret.encode()
-    if config.control.url or config.kafka or config.clickhouse:
-        raise UserError(
-            "a fleet must share one hashing secret, or a person could not be found and erased: set"
-            " privacy.secret_env to a variable that holds the same `openssl rand -hex 32` on every member"
-        )
-    file = config.storage.data_dir / "secret"
+    file = config.storage.private_dir() / "secret"
     try:
         if not file.exists():
             _create(file)
@@ -40,7 +35,6 @@ def load_secret(config: Config) -> bytes:
 
 
 def _create(file: Path) -> None:
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A link appears whole and never replaces a file, so processes that race all read the winner's secret.
     with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
         print(secrets.token_hex(32), file=draft, flush=True)

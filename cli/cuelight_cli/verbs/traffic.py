@@ -1,0 +1,104 @@
+"""`cuelight traffic`."""
+
+import json
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cuelight_cli.options import DEFAULT_ADMIN_URL, AdminUrl, AsJson
+
+Only = Annotated[str | None, typer.Option(help="Only exchanges with this value.")]
+
+_MAX_COLUMNS = 5
+
+
+def command(
+    by: Annotated[
+        Literal["model", "arm", "tag", "language"], typer.Option(help="What to slice by.")
+    ] = "model",
+    since: Annotated[str, typer.Option(help="An age such as 15m or 7d, or an ISO time.")] = "24h",
+    until: Annotated[str | None, typer.Option(help="Like --since. Default: now.")] = None,
+    model: Only = None,
+    arm: Only = None,
+    tag: Only = None,
+    language: Only = None,
+    shadows: Annotated[
+        bool, typer.Option("--shadows", help="Mirrored calls, not clients' requests.")
+    ] = False,
+    exact: Annotated[bool, typer.Option("--exact", help="Read every row of a large store.")] = False,
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show errors, quality signals, latency and cost, by model, arm, tag or language."""
+    from cuelight_cli.admin_client import AdminClient
+
+    picked = {"since": since, "until": until, "model": model, "arm": arm, "tag": tag, "language": language}
+    reply = AdminClient(admin_url).get("/api/traffic", by=by, shadows=shadows, exact=exact, **picked)
+    if as_json:
+        print(json.dumps(reply, indent=2))
+    elif not reply["slices"]:
+        print(f"No exchanges match (--since {since}).")
+    else:
+        _print(reply)
+
+
+def _print(reply: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    slices = reply["slices"]
+    for start in range(0, len(slices), _MAX_COLUMNS):
+        some = slices[start : start + _MAX_COLUMNS]
+        # A model's name or a tag is the caller's text: repr shows a control character instead of sending it.
+        names = (Text(repr(each["key"])[1:-1] or "(none)") for each in some)
+        columns = (Column(name, justify="right", overflow="fold") for name in names)
+        table = Table(Column(reply["by"], no_wrap=True), *columns, box=None, padding=(0, 1))
+        figures = [_figures(each) for each in some]
+        for label in figures[0]:
+            if any(cells := [each[label] for each in figures]):
+                table.add_row(label, *(cell or "-" for cell in cells))
+        Console().print(table, "")
+    if reply["one_in"] > 1:
+        print(f"Estimated from one exchange in {reply['one_in']}; --exact reads them all.")
+
+
+def _figures(of: dict[str, Any]) -> dict[str, str]:
+    """An empty one is unknown, or has not occurred."""
+    talks = of["conversations"] or {}
+    return {
+        "requests": _count(of["requests"]),
+        "errors": _rate(of["error_rate"]),
+        **{signal: _rate(rate or None) for signal, rate in of["signal_rates"].items()},
+        "latency p50 / p95 (ms)": _spread(of["latency_ms"], _count),
+        "first token (ms)": _spread(of["first_token_ms"], _count),
+        "per output token (ms)": _spread(of["ms_per_output_token"], "{:.1f}".format),
+        "input tokens": _count(of["input_tokens"]),
+        "cached tokens": _count(of["cached_tokens"] or None),
+        "output tokens": _count(of["output_tokens"]),
+        "cost": _dollars(of["cost_usd"]),
+        "requests with estimated usage": _count(of["estimated"] or None),
+        "their cost": _dollars(of["estimated_cost_usd"]),
+        "unpriced requests": _count(of["unpriced"] or None),
+        "conversations": _count(talks.get("count")),
+        "solved": _count(talks.get("solved")),
+        "abandonment": _rate(talks.get("abandonment_rate")),
+        "cost per solved": _dollars(talks.get("cost_per_solved_usd")),
+        "seconds to solve": _known("{:,.1f}")(talks.get("seconds_to_solve")),
+    }
+
+
+def _known(form: str) -> Callable[[float | None], str]:
+    return lambda value: "" if value is None else form.format(value)
+
+
+_count, _rate = _known("{:,.0f}"), _known("{:.2%}")
+
+
+def _dollars(value: float | None) -> str:
+    return _known("${:,.2f}" if (value or 0) >= 1 else "${:.5f}")(value)
+
+
+def _spread(spread: dict[str, float | None], show: Callable[[float | None], str]) -> str:
+    return "" if spread["p50"] is None else f"{show(spread['p50'])} / {show(spread['p95'])}"

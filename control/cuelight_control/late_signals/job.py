@@ -1,0 +1,141 @@
+"""Follows the store's arrivals, and writes each fact into its exchange's record."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NoReturn
+
+from msgspec import Struct
+
+from cuelight_control.late_signals import facts
+from cuelight_control.late_signals.facts import Fact, Window
+from cuelight_control.late_signals.metrics import count_late_signal
+from cuelight_control.traffic.detail import FEEDBACK_REACH_MS
+from cuelight_control.traffic.keys import BY_IDS, chunks, keyed
+from cuelight_core.clock import DAY_MS
+from cuelight_core.config import Config
+from cuelight_core.records.exchange import Exchange
+from cuelight_core.records.ids import ID_PATTERN
+from cuelight_core.store import Store
+from cuelight_core.tasks import repeat
+
+_WINDOW_ROWS = 200_000
+# A row shows a little after its `stored_at_ms`, and one from another sidecar may be about to come.
+_QUICK_LAG_MS = 1500
+_THOROUGH_LAG_MS = 30_000
+_NEAR_MS = 15 * 60_000
+
+
+class _Row(Exchange, kw_only=True):
+    stored_at_ms: int  # Kept as it was, so that a revised row does not arrive a second time.
+
+
+class _Progress(Struct):
+    job: str
+    done_to_ms: int
+
+
+@dataclass
+class _Pass:
+    name: str
+    lag_ms: int
+    every_ms: int
+    find: Callable[[Window], Iterable[Fact]]
+    done_to_ms: int = 0
+
+
+class LateSignals:
+    """For the one control process: a record is read, changed and written again."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store = store
+        settle_ms = int(config.rollout.settle_seconds * 1000)
+        self._calls_reach_ms = settle_ms + 4 * _NEAR_MS
+        self._passes = (
+            _Pass("quick", _QUICK_LAG_MS, 1, self._quick),
+            _Pass("thorough", _THOROUGH_LAG_MS, _THOROUGH_LAG_MS, self._thorough),
+            _Pass("calls", settle_ms + _QUICK_LAG_MS, min(settle_ms // 60, 5000), self._calls),
+        )
+        self._resumed = False
+
+    async def run(self) -> NoReturn:
+        await repeat(lambda: asyncio.to_thread(self.step), 1, "late signals")
+
+    def step(self, ahead_ms: int = 0) -> None:
+        """One window of each pass that is due. Time is the store's, which stamps arrivals, plus `ahead_ms`."""
+        if not self._resumed:
+            self._resume()
+        [clock] = self._store.select(
+            dict[str, int],
+            """SELECT toUnixTimestamp64Milli(now64()) AS now_ms, (toInt64(max(modification_time)) + 2) * 1000 AS
+            changed_ms FROM system.parts WHERE database = currentDatabase() AND table IN ('exchanges', 'feedback')""",
+        )
+        for each in self._passes:
+            until_ms = clock["now_ms"] + ahead_ms - each.lag_ms
+            if each.done_to_ms < clock["changed_ms"] and until_ms - each.done_to_ms >= each.every_ms:
+                self._advance(each, until_ms)
+
+    def _resume(self) -> None:
+        saved = {
+            row.job: row.done_to_ms for row in self._store.select(_Progress, "SELECT * FROM progress FINAL")
+        }
+        for each in self._passes:
+            each.done_to_ms = saved.get(each.name, saved.get("thorough", 0) if each.name == "quick" else 0)
+        self._resumed = True
+
+    def _advance(self, each: _Pass, until_ms: int) -> None:
+        arrived = "WHERE stored_at_ms > {after_ms:Int64} AND stored_at_ms <= {until_ms:Int64}"
+        span = {"after_ms": each.done_to_ms, "until_ms": until_ms}
+        sql = f"""SELECT count() AS rows, ifNull(minOrNull(at_ms), {{until_ms:Int64}}) AS oldest_ms,
+            min(stored_at_ms) AS first_ms, (SELECT count() FROM feedback {arrived}) AS remarks
+            FROM exchanges {arrived}"""
+        [new] = self._store.select(dict[str, int], sql, **span)
+        if new["rows"] > _WINDOW_ROWS:
+            until_ms = new["first_ms"] + (until_ms - new["first_ms"]) * _WINDOW_ROWS // new["rows"]
+        if new["rows"] or new["remarks"]:
+            self._apply(each.find(Window(each.done_to_ms, until_ms, new["oldest_ms"])))
+            if each.name != "quick":
+                self._store.insert("progress", [_Progress(each.name, until_ms)])
+        each.done_to_ms = until_ms
+
+    def _quick(self, window: Window) -> Iterator[Fact]:
+        yield from facts.reactions(self._store, window, [_NEAR_MS])
+        yield from facts.feedback(self._store, window, [_NEAR_MS])
+
+    def _thorough(self, window: Window) -> Iterator[Fact]:
+        yield from facts.reactions(self._store, window, [_NEAR_MS, DAY_MS])
+        yield from facts.feedback(self._store, window, [_NEAR_MS, FEEDBACK_REACH_MS])
+        yield from facts.answered_after_all(self._store, window, self._calls_reach_ms)
+
+    def _calls(self, window: Window) -> Iterator[Fact]:
+        return facts.unanswered_calls(self._store, window)
+
+    def _apply(self, found: Iterable[Fact]) -> None:
+        about: dict[str, list[Fact]] = {}
+        for fact in found:
+            if ID_PATTERN.fullmatch(fact.exchange):
+                about.setdefault(fact.exchange, []).append(fact)
+        for ids in chunks(sorted(about)):
+            rows = self._store.select(_Row, f"SELECT * FROM exchanges FINAL WHERE {BY_IDS}", **keyed(ids))
+            before = {row.id: set(row.signals) for row in rows}
+            revised = [row for row in rows if revise(row, about[row.id])]
+            self._store.insert("exchanges", revised)
+            for row in revised:
+                for signal in set(row.signals) - before[row.id]:
+                    count_late_signal(signal, row)
+
+
+def revise(row: Exchange, found: Iterable[Fact]) -> bool:
+    """Whether the facts changed the row. A signal keeps the evidence that it came with."""
+    changed = False
+    for _, signal, evidence, holds in found:
+        if holds and signal not in row.signals:
+            row.signals.append(signal)
+            row.evidence[signal] = evidence
+            changed = True
+        elif not holds and row.evidence.get(signal) == evidence:
+            row.signals.remove(signal)
+            del row.evidence[signal]
+            changed = True
+    row.revision += changed
+    return changed
