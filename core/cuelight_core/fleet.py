@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # A change that an older peer would misread gets a new path.
 PLAN_PATH = "/fleet/v1/plan"
+SECRET_PATH = "/fleet/v1/secret"
 SHIPMENTS_PATH = "/fleet/v1/shipments"
 
 # How long control holds a request for the plan before it answers that there is no news.

@@ -25,8 +25,14 @@ class Broker(Service):
         return subprocess.Popen([TANSU, "broker", "--silent", *listen, *self._flags])
 
     def section(self, **keys):
-        # Apache Kafka allows no shorter session.
-        settings = {"topic": self.name, "group": self.name, "partitions": 4, "session_seconds": 6} | keys
+        # Tansu takes half a session to form a group. Apache Kafka allows none under 6 s.
+        session = 6 if self.is_real else 3
+        settings = {
+            "topic": self.name,
+            "group": self.name,
+            "partitions": 4,
+            "session_seconds": session,
+        } | keys
         return f"[kafka]\nbrokers = '{self.address}'\n" + "".join(
             f"{k} = {v!r}\n" for k, v in settings.items()
         )

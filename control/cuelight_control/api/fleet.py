@@ -15,7 +15,7 @@ from cuelight_core.config.root import Config
 from cuelight_core.config.section import read_secret
 from cuelight_core.config.serving import MIB
 from cuelight_core.errors import UserError
-from cuelight_core.fleet import PLAN_PATH, SHIPMENTS_PATH
+from cuelight_core.fleet import PLAN_PATH, SECRET_PATH, SHIPMENTS_PATH
 from cuelight_core.loopback import is_local_caller, is_loopback
 from cuelight_core.queue import Outbox, count_drop
 from cuelight_core.queue.drops import Loss
@@ -36,7 +36,7 @@ class Adoption:
     adopted: list[str]
 
 
-def router(config: Config, board: PlanBoard, outbox: Outbox) -> APIRouter:
+def router(config: Config, board: PlanBoard, outbox: Outbox, secret: bytes) -> APIRouter:
     token = _fleet_token(config)
 
     async def admit(request: Request) -> None:
@@ -55,6 +55,12 @@ def router(config: Config, board: PlanBoard, outbox: Outbox) -> APIRouter:
         if bulletin is None:
             return Response(status_code=204)
         return Response(json.encode(bulletin), media_type="application/json")
+
+    @routes.get(SECRET_PATH, dependencies=[Depends(admit)], include_in_schema=False)
+    async def hashing_secret() -> Response:
+        if config.privacy.secret_env:
+            raise HTTPException(409, "control has privacy.secret_env set, so set it on each sidecar too")
+        return Response(secret, headers={"cache-control": "no-store"})
 
     @routes.post(SHIPMENTS_PATH, dependencies=[Depends(admit)], include_in_schema=False, status_code=204)
     async def receive(request: Request) -> None:

@@ -19,8 +19,6 @@ _UNKNOWN_DATABASE = 81
 
 _SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
-    # The copies of a row share its day, so FINAL need not compare days.
-    "do_not_merge_across_partitions_select_final": 1,
     # A backlog may span any number of days.
     "max_partitions_per_insert_block": 0,
 }

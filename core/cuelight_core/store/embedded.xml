@@ -10,7 +10,12 @@
     <merges_mutations_memory_usage_soft_limit>67108864</merges_mutations_memory_usage_soft_limit>
     <merge_tree>
         <!-- Parts that were merged away hold memory, and any text that was erased since. -->
-        <old_parts_lifetime>30</old_parts_lifetime>
+        <old_parts_lifetime>1</old_parts_lifetime>
+        <cleanup_delay_period>3</cleanup_delay_period>
+        <max_cleanup_delay_period>5</max_cleanup_delay_period>
+        <cleanup_delay_period_random_add>0</cleanup_delay_period_random_add>
+        <!-- They are no longer there to fall back on, so what replaces them must be on disk. -->
+        <min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
         <!-- After a power cut, set unfinished parts aside instead of refusing to start. -->
         <max_suspicious_broken_parts>10000</max_suspicious_broken_parts>
     </merge_tree>

@@ -79,7 +79,7 @@ def test_samples_arrive_whole_once_and_pairs_first(bench):
 
     assert [delivery.sample for delivery in taken] == [sent[2], sent[0], sent[1]]
     assert queue.poll(10, 0.3) == []
-    eventually(lambda: queue.lag() == 3)
+    eventually(lambda: queue.lag() in (1, 3))  # Tansu takes its last batch for one message.
     queue.ack(reversed(taken))
     eventually(lambda: queue.lag() == 0)
 

@@ -88,7 +88,7 @@ class DeadLetters:
         end = reader.end_offsets([partition], TIMEOUT_MS)[partition]
         position = max(first, reader.committed(partition, timeout_ms=TIMEOUT_MS) or 0)
         reader.seek(partition, position)
-        while position < end:
+        while position < max(end, reader.highwater(partition) or 0):
             if not (records := reader.poll(TIMEOUT_MS).get(partition)):
                 raise KafkaTimeoutError(f"reading {partition.topic}")
             position = records[-1].offset + 1
