@@ -5,8 +5,9 @@ import re
 
 from cuelight_cli.scripted import Reply
 from cuelight_core.calibration import calibrate
+from cuelight_core.calibration.standing import Run
 from cuelight_core.clock import now_ms
-from cuelight_core.records.label import Comparison, StoredCalibration
+from cuelight_core.records.label import Comparison
 from cuelight_core.records.score import Mode, Outcome
 
 
@@ -15,15 +16,7 @@ def trust(store, mode, model="judge-1", rubric_hash="r1", at_ms=None):
     classes = (Outcome.PASS, Outcome.FAIL) if mode == Mode.POINTWISE else (Outcome.WIN, Outcome.LOSS)
     agreeing = [Comparison(label=c, outcome=c, baseline_first=c, candidate_first=c) for c in classes * 20]
     at_ms = at_ms or now_ms()
-    run = StoredCalibration(
-        at_ms=at_ms,
-        mode=mode,
-        judge_model=model,
-        rubric_hash=rubric_hash,
-        oldest_label_ms=at_ms,
-        report=json.dumps(vars(calibrate(mode, agreeing))),
-    )
-    store.insert("calibrations", [run])
+    store.insert("calibrations", [Run(calibrate(mode, agreeing), model, rubric_hash, at_ms).to_row(at_ms)])
 
 
 def blocks(call):

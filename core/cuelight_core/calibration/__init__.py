@@ -1,10 +1,5 @@
-"""Whether the judge's verdicts can be trusted.
-
-A *series* is the verdicts of one resolved model under one rubric hash. A *calibration* compares a series,
-in one mode, with people's labels. The judge's *standing* is what those calibrations allow it today.
-"""
-
-from cuelight_core.calibration.standing import IN_SERIES, Series, Standing, judge_standing
+from cuelight_core.calibration.series import IN_SERIES, Series, read_series
+from cuelight_core.calibration.standing import Standing, judge_standing, recent_labels
 from cuelight_core.calibration.trust import LABEL_LIFE_MS, Calibration, Trust, calibrate
 
 __all__ = [
@@ -16,4 +11,6 @@ __all__ = [
     "Trust",
     "calibrate",
     "judge_standing",
+    "read_series",
+    "recent_labels",
 ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec import json
 
+from cuelight_core.calibration.series import Series, read_series
 from cuelight_core.calibration.trust import (
     LABEL_LIFE_DAYS,
     LABEL_LIFE_MS,
@@ -12,34 +13,35 @@ from cuelight_core.calibration.trust import (
     calibrate,
     scarce_classes,
 )
-from cuelight_core.clock import DAY_MS
 from cuelight_core.records.label import Label, StoredCalibration
 from cuelight_core.records.score import Mode
 from cuelight_core.store import Store
 
-# Selects a series' rows of `scores` or `labels`, with those that belong to any: decided by code, or unscored.
-IN_SERIES = (
-    "(judge_model = '' OR (judge_model = {judge_model:String} AND rubric_hash = {rubric_hash:String}))"
-)
-
-_LATEST_VERDICT = """
-    SELECT judge_model, rubric_hash FROM scores
-    WHERE mode = {mode:String} AND judge_model != '' AND judged_at_ms >= {since:Int64}
-    ORDER BY judged_at_ms DESC LIMIT 1
-"""
 _CALIBRATIONS = "SELECT * FROM calibrations FINAL WHERE mode = {mode:String} ORDER BY at_ms DESC"
-_LABELS = (
-    f"SELECT * FROM labels FINAL WHERE mode = {{mode:String}} AND at_ms >= {{since:Int64}} AND {IN_SERIES}"
-)
+_LABELS = """
+    SELECT * FROM labels FINAL WHERE mode = {mode:String} AND at_ms >= {since:Int64}
+    AND judge_model = {judge_model:String} AND rubric_hash = {rubric_hash:String}
+"""
 
 
 @dataclass(frozen=True)
-class Series:
+class Run:
+    """What a labels file showed of one series in one mode."""
+
+    calibration: Calibration
     judge_model: str
     rubric_hash: str
+    oldest_label_ms: int
 
-    def __str__(self) -> str:
-        return f"{self.judge_model} with rubric {self.rubric_hash}"
+    def to_row(self, at_ms: int) -> StoredCalibration:
+        return StoredCalibration(
+            at_ms=at_ms,
+            mode=self.calibration.mode,
+            judge_model=self.judge_model,
+            rubric_hash=self.rubric_hash,
+            oldest_label_ms=self.oldest_label_ms,
+            report=json.encode(self.calibration).decode(),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,7 @@ class Standing:
 def judge_standing(store: Store, mode: Mode, now_ms: int) -> Standing:
     stored = store.select(StoredCalibration, _CALIBRATIONS, mode=mode.value)
     runs = {Series(run.judge_model, run.rubric_hash): run for run in stored}
-    series = _latest_series(store, mode, now_ms) or next(iter(runs), None)
+    series = next(iter([*read_series(store, mode), *runs]), None)
     if series is None:
         return Standing(mode=mode, series=None, reason=f"the judge is not calibrated for {mode} verdicts")
 
@@ -89,14 +91,6 @@ def judge_standing(store: Store, mode: Mode, now_ms: int) -> Standing:
 
 def recent_labels(store: Store, mode: Mode, series: Series, now_ms: int) -> list[Label]:
     return store.select(Label, _LABELS, mode=mode.value, since=now_ms - LABEL_LIFE_MS, **vars(series))
-
-
-def _latest_series(store: Store, mode: Mode, now_ms: int) -> Series | None:
-    # The controller asks every few seconds, so the short look comes first.
-    for since in (now_ms - DAY_MS, 0):
-        if found := store.select(Series, _LATEST_VERDICT, mode=mode.value, since=since):
-            return found[0]
-    return None
 
 
 def _deciding(calibrations: list[Calibration]) -> Calibration | None:

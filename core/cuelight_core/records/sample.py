@@ -34,6 +34,7 @@ class Sample(Struct, kw_only=True):
     rollout: str = ""  # Set only where the exchange was eligible.
     stage: int = 0
     cluster: int = 0
+    traceparent: str = ""  # The span of the exchange, where spans are exported.
 
     @property
     def id(self) -> str:

@@ -51,14 +51,12 @@ def _kappa_and_error(table: Table) -> tuple[float, float]:
     return kappa, sqrt(max(variance, 0))
 
 
-def clustered_rate(groups: Sequence[tuple[float, int, int]]) -> tuple[Estimate, float] | None:
+def clustered_rate(groups: Sequence[tuple[float, int, int]]) -> tuple[Estimate, float]:
     """A rate over items that come in clusters, and how many independent items it is worth.
 
     Each group is (successes in a cluster, its items, the number of such clusters).
     """
     items = sum(size * clusters for _, size, clusters in groups)
-    if not items:
-        return None
     rate = sum(successes * clusters for successes, _, clusters in groups) / items
     # What the items would be worth if those of a cluster always agreed.
     least = items**2 / sum(size**2 * clusters for _, size, clusters in groups)

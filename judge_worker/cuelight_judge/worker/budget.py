@@ -34,7 +34,7 @@ class Budget:
         if self._is_stale():
             async with self._lock:
                 if self._is_stale():
-                    await until_done(self._sync, "recording the judge's spend")
+                    await until_done("recording the judge's spend", self._sync)
         last_pair_ms = max(self._own.last_pair_ms, self._others.last_pair_ms)
         gives_way = mode == Mode.POINTWISE and now_ms() - last_pair_ms < _PAIRS_ARRIVE_WITHIN_MS
         return self._used < (_SINGLE_ANSWERS_SHARE if gives_way else 1)
@@ -77,5 +77,6 @@ class Budget:
 
     def _start_day(self, day_ms: int) -> None:
         self._own = Spend(day_ms=day_ms, worker=uuid.uuid4().hex)
-        self._announced, self._others = Spend(), Spend()
+        self._announced: Spend = Spend()
+        self._others = Spend()
         self._fresh_until = 0.0

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _MAX_WAIT_SECONDS = 2
 
 
-async def until_done(step: Callable[[], Awaitable[T]], name: str) -> T:
+async def until_done(name: str, step: Callable[[], Awaitable[T]]) -> T:
     """Try until it works. A run of failures is logged once, and so is its end."""
     failures = 0
     while True:
@@ -29,3 +29,7 @@ async def until_done(step: Callable[[], Awaitable[T]], name: str) -> T:
             if failures:
                 log.info("%s works again", name)
             return result
+
+
+async def until_done_in_thread(name: str, step: Callable[..., T], *arguments: object) -> T:
+    return await until_done(name, lambda: asyncio.to_thread(step, *arguments))

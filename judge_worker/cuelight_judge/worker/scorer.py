@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -18,10 +17,7 @@ from cuelight_judge.judging import Judge
 from cuelight_judge.judging.access import judge_access
 from cuelight_judge.worker import metrics
 from cuelight_judge.worker.budget import Budget
-from cuelight_judge.worker.outage import until_done
 from cuelight_judge.worker.watch import Production, publish_standing
-
-_STORED = "SELECT * FROM scores FINAL WHERE at_ms IN {times:Array(Int64)} AND id IN {ids:Array(String)}"
 
 _ANNOUNCE_SECONDS = 1
 _STANDING_SECONDS = 30
@@ -52,12 +48,6 @@ class Scorer:
 
     def charge(self, usd: float | None, tokens: int) -> None:
         self._budget.charge(usd, tokens)
-
-    async def stored(self, samples: Sequence[Sample]) -> dict[str, Score]:
-        """The scores that earlier deliveries of these samples left, by id."""
-        times, ids = [sample.at_ms for sample in samples], [sample.id for sample in samples]
-        select = partial(asyncio.to_thread, self._store.select, Score, _STORED, times=times, ids=ids)
-        return {score.id: score for score in await until_done(select, "reading scores")}
 
     async def score(self, sample: Sample) -> Score:
         # The judge is not told why a sample was picked, or what its user said of it.

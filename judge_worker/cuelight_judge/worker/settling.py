@@ -1,20 +1,26 @@
-"""The three blocking steps that finish a batch. Each can be repeated after a failure."""
+"""The worker's blocking steps, each on a batch. Each can be repeated after a failure."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from cuelight_core.errors import UserError
+from cuelight_core.privacy.erased import erased_among
 from cuelight_core.queue import Delivery, Queue
-from cuelight_core.records.sample import Sample
+from cuelight_core.records.sample import Sample, SampleReason
 from cuelight_core.records.score import Score
 from cuelight_core.store import Store
 from cuelight_judge.worker import metrics
 
+if TYPE_CHECKING:
+    from cuelight_core.otel.evaluations import Evaluations
+
 log = logging.getLogger(__name__)
+
+_STORED = "SELECT * FROM scores FINAL WHERE at_ms IN {times:Array(Int64)} AND id IN {ids:Array(String)}"
 
 # No sample is to blame for these, so the batch waits.
 _OUTAGES = (ClickHouseError, OSError, UserError)
@@ -30,18 +36,42 @@ class Job:
     deliveries: list[Delivery] = field(default_factory=list)  # Several, if the queue holds it twice.
     score: Score | None = None
     is_new: bool = False  # The score is not from an earlier delivery.
+    is_erased: bool = False  # Its user asked to be forgotten, so nothing of it is kept.
     defect: str = ""  # Why it goes to the dead letters.
 
+    @property
+    def needs_judge(self) -> bool:
+        return not (self.score or self.is_erased or self.sample.reason == SampleReason.LABEL)
 
-def store_scores(store: Store, batch: Sequence[Job]) -> None:
-    scores = [job.score for job in batch if job.score and job.is_new]
-    store.insert("scores", scores)
-    for score in scores:
+
+def recall(store: Store, batch: Sequence[Job]) -> None:
+    """Look up what spares a call: a score from an earlier delivery, or an erasure."""
+    times, ids = [job.sample.at_ms for job in batch], [job.sample.id for job in batch]
+    stored = {score.id: score for score in store.select(Score, _STORED, times=times, ids=ids)}
+    for job in batch:
+        job.score = stored.get(job.sample.id)
+    _mark_erased(store, batch)
+
+
+def _mark_erased(store: Store, batch: Sequence[Job]) -> None:
+    erased = erased_among(store, [job.sample for job in batch])
+    for job in batch:
+        if job.sample.id in erased:
+            job.is_erased, job.score, job.defect = True, None, ""
+
+
+def store_scores(store: Store, events: "Evaluations | None", batch: Sequence[Job]) -> None:
+    _mark_erased(store, batch)
+    scored = [(job.sample, job.score) for job in batch if job.score and job.is_new]
+    store.insert("scores", [score for _, score in scored])
+    for sample, score in scored:
         metrics.count_score(score)
+        if events:
+            events.emit(score, sample.traceparent)
 
 
 def offer(feed: CaseFeed, batch: Sequence[Job]) -> None:
-    jobs = [job for job in batch if not job.defect]
+    jobs = [job for job in batch if not (job.defect or job.is_erased)]
     try:
         feed.consider([(job.sample, job.score) for job in jobs])
     except _OUTAGES:

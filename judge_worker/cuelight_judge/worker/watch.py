@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from functools import partial
 from urllib.parse import urlsplit
 
 from cuelight_core.calibration import judge_standing
@@ -14,7 +13,7 @@ from cuelight_core.store import Store
 from cuelight_judge.judging.access import judge_access
 from cuelight_judge.pacing import Pause
 from cuelight_judge.worker import metrics
-from cuelight_judge.worker.outage import until_done
+from cuelight_judge.worker.outage import until_done_in_thread
 
 YIELD_MS = 30_000
 _LOOK_SECONDS = 2
@@ -40,8 +39,7 @@ class Production:
         while True:
             async with self._looking:
                 if time.monotonic() >= self._next_look:
-                    look = partial(asyncio.to_thread, self._seconds_to_yield)
-                    pause.extend(await until_done(look, "reading production's rate limits"))
+                    pause.extend(await until_done_in_thread("reading rate limits", self._seconds_to_yield))
                     self._next_look = time.monotonic() + _LOOK_SECONDS
             if not pause.seconds_left:
                 return

@@ -4,16 +4,15 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from cuelight_core.config import Config
+from cuelight_core.otel import open_evaluations
 from cuelight_core.queue import Delivery, Queue
-from cuelight_core.records.sample import SampleReason
 from cuelight_core.store import Store
 from cuelight_core.tasks import spawn
-from cuelight_judge.worker.outage import until_done
-from cuelight_judge.worker.settling import CaseFeed, Job, offer, release, store_scores
+from cuelight_judge.worker.outage import until_done_in_thread
+from cuelight_judge.worker.settling import CaseFeed, Job, offer, recall, release, store_scores
 
 if TYPE_CHECKING:
     from cuelight_judge.worker.scorer import Scorer
@@ -33,6 +32,7 @@ class Worker:
     def __init__(self, config: Config, queue: Queue, store: Store, feed: CaseFeed) -> None:
         self._queue, self._store, self._feed = queue, store, feed
         self._scorer = _open_scorer(config, store) if config.judge else None
+        self._events = open_evaluations() if config.judge else None
         self._max_held = max(_HELD_PER_CALL * config.judge.concurrency if config.judge else 0, _MIN_HELD)
         self._jobs: dict[str, Job] = {}
         self._finished: list[Job] = []
@@ -61,14 +61,18 @@ class Worker:
                 await self._settle_finished()
         if self._scorer:
             await self._scorer.close()
+        if self._events:
+            await asyncio.to_thread(self._events.close)
 
     async def _take_in(self) -> NoReturn:
         while True:
             while (room := self._max_held - len(self._jobs)) <= 0:
                 self._has_room.clear()
                 await self._has_room.wait()
-            poll = partial(asyncio.to_thread, self._queue.poll, room, _POLL_SECONDS)
-            if deliveries := await until_done(poll, "reading the queue"):
+            deliveries = await until_done_in_thread(
+                "reading the queue", self._queue.poll, room, _POLL_SECONDS
+            )
+            if deliveries:
                 await self._start(deliveries)
                 if len(deliveries) < room:
                     await asyncio.sleep(_BATCH_SECONDS)
@@ -80,10 +84,10 @@ class Worker:
                 fresh.append(Job(delivery.sample))
                 self._jobs[delivery.sample.id] = fresh[-1]
             self._jobs[delivery.sample.id].deliveries.append(delivery)
-        stored = await self._scorer.stored([job.sample for job in fresh]) if self._scorer else {}
+        if self._scorer:
+            await until_done_in_thread("reading scores", recall, self._store, fresh)
         for job in fresh:
-            job.score = stored.get(job.sample.id)
-            if self._scorer and not job.score and job.sample.reason != SampleReason.LABEL:
+            if self._scorer and job.needs_judge:
                 task = spawn(self._judge(self._scorer, job), "judging a sample")
                 self._judging.add(task)
                 task.add_done_callback(self._judging.discard)
@@ -113,12 +117,12 @@ class Worker:
         async with self._is_settling:
             self._has_finished.clear()
             batch, self._finished = self._finished, []
-            await until_done(partial(asyncio.to_thread, store_scores, self._store, batch), "storing scores")
-            await until_done(partial(asyncio.to_thread, offer, self._feed, batch), "storing cases")
+            await until_done_in_thread("storing scores", store_scores, self._store, self._events, batch)
+            await until_done_in_thread("storing cases", offer, self._feed, batch)
             # From here on a second copy starts a job of its own, which finds the stored score.
             for job in batch:
                 del self._jobs[job.sample.id]
-            await until_done(partial(asyncio.to_thread, release, self._queue, batch), "acknowledging samples")
+            await until_done_in_thread("acknowledging samples", release, self._queue, batch)
             self._has_room.set()
 
 

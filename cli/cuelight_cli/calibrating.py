@@ -1,0 +1,77 @@
+"""Where `cuelight calibrate` gets its figures, and how they reach the controller."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cuelight_cli.admin_client import AdminClient
+from cuelight_core.clock import now_ms
+from cuelight_core.config import Config
+from cuelight_core.errors import UserError
+from cuelight_core.queue import open_outbox
+from cuelight_core.queue.message import Block
+from cuelight_core.store import encode_rows, open_store
+
+if TYPE_CHECKING:
+    from cuelight_judge.calibrating import Finding
+
+
+def run_file(config: Config, labels: Path) -> list["Finding"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from cuelight_judge.calibrating import read_labels, try_judge
+
+    items = read_labels(labels)
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+        task = progress.add_task("Judging", total=len(items))
+        return asyncio.run(try_judge(config, items, lambda: progress.advance(task)))
+
+
+def report_of(finding: "Finding") -> dict[str, Any]:
+    report = asdict(finding)
+    return {**report.pop("calibration"), **report}
+
+
+def review_reports(config: Config, admin_url: str | None) -> list[dict[str, Any]]:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.admin.host, config.admin.host)
+    own_url = f"http://{f'[{host}]' if ':' in host else host}:{config.admin.port}"
+    reports = []
+    for progress in AdminClient(admin_url or config.control.url or own_url).get("/api/labels").values():
+        if progress["calibration"]["labels"]:
+            series = progress["standing"]["series"]
+            reports.append(
+                progress["calibration"] | {key: series[key] for key in ("judge_model", "rubric_hash")}
+            )
+    if not reports:
+        raise UserError("the current judge has no labels yet: run `cuelight label`, or give --labels FILE")
+    return reports
+
+
+def save(config: Config, admin_url: str | None, findings: Sequence["Finding"]) -> str | None:
+    """Returns where it went. A judge that named no model has no series to rate."""
+    runs = [
+        Run(f.calibration, f.judge_model, f.rubric_hash, f.oldest_label_ms) for f in findings if f.judge_model
+    ]
+    if not runs:
+        return None
+    rows = [run.to_row(now_ms()) for run in runs]
+    if config.clickhouse and not admin_url:
+        try:
+            open_store(config).insert("calibrations", rows)
+        except Exception as error:
+            raise UserError(f"the result was not saved: {error}") from error
+        return config.clickhouse.url
+    if url := admin_url or config.control.url:
+        for run in runs:
+            AdminClient(url).post("/api/judge/calibrations", asdict(run))
+        return url
+    # Only one process can open the embedded store, but any can write to the outbox that feeds it.
+    with closing(open_outbox(config)) as outbox:
+        if loss := outbox.offer([Block("calibrations", encode_rows(rows))], []):
+            raise UserError(f"the result was not saved to {config.storage.data_dir}: {loss}")
+    return str(config.storage.data_dir)

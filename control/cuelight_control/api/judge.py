@@ -1,0 +1,37 @@
+"""The judge: its funnel, spend and rates, its pairs, and its calibrations."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from cuelight_control.retention import text_since_ms
+from cuelight_control.verdicts import JudgedPair, JudgeReport, PairSearch, read_judge_report, read_pairs
+from cuelight_core.calibration import Standing, judge_standing
+from cuelight_core.calibration.standing import Run
+from cuelight_core.clock import DAY_MS, now_ms
+from cuelight_core.config import Config
+from cuelight_core.queue import Queue
+from cuelight_core.store import Store
+
+
+def router(config: Config, store: Store, queue: Queue) -> APIRouter:
+    routes = APIRouter(tags=["judge"])
+
+    @routes.get("/api/judge")
+    def report(days: Annotated[float, Query(gt=0, le=366)] = 7) -> JudgeReport:
+        """Rates are by series, over the last `days`; spend is today's."""
+        at_ms = now_ms()
+        return read_judge_report(store, config.judge, queue.lag(), at_ms - int(days * DAY_MS), at_ms)
+
+    @routes.get("/api/judge/pairs")
+    def pairs(search: Annotated[PairSearch, Query()]) -> list[JudgedPair]:
+        """The candidate's losses first, with the judge's reasoning in both orders."""
+        return read_pairs(store, search, text_since_ms(config.privacy))
+
+    @routes.post("/api/judge/calibrations")
+    def add_calibration(run: Run) -> Standing:
+        """Where `cuelight calibrate --admin-url` leaves its result."""
+        store.insert("calibrations", [run.to_row(now_ms())])
+        return judge_standing(store, run.calibration.mode, now_ms())
+
+    return routes

@@ -1,0 +1,33 @@
+"""Blind review of the judge's verdicts."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from cuelight_control.verdicts import Item, NewLabel, Progress, Review
+from cuelight_core.records.score import Mode
+
+
+def router(review: Review) -> APIRouter:
+    routes = APIRouter(tags=["labels"])
+
+    @routes.get("/api/labels/next")
+    def next_items(
+        mode: Mode = Mode.POINTWISE,
+        limit: Annotated[int, Query(ge=1, le=100)] = 10,
+        skip: Annotated[list[str] | None, Query(max_length=1000)] = None,
+    ) -> list[Item]:
+        """A random sample of the past week, without the verdict or the arm. `skip` takes ids."""
+        return review.next_items(mode, limit, skip or ())
+
+    @routes.post("/api/labels")
+    def add(label: NewLabel) -> Progress:
+        """A failed answer, or a pair that the candidate lost, also becomes a regression case."""
+        return review.add(label)
+
+    @routes.get("/api/labels")
+    def progress() -> dict[Mode, Progress]:
+        """Kappa and the confusion matrix so far."""
+        return {mode: review.progress(mode) for mode in Mode}
+
+    return routes

@@ -1,0 +1,17 @@
+"""The judge's verdicts and people's reviews of them, as blocking functions for the API and the console."""
+
+from cuelight_control.verdicts.pairs import JudgedPair, PairSearch, read_pairs
+from cuelight_control.verdicts.report import JudgeReport, read_judge_report
+from cuelight_control.verdicts.review import Item, NewLabel, Progress, Review
+
+__all__ = [
+    "Item",
+    "JudgeReport",
+    "JudgedPair",
+    "NewLabel",
+    "PairSearch",
+    "Progress",
+    "Review",
+    "read_judge_report",
+    "read_pairs",
+]
