@@ -22,10 +22,11 @@ from cuelight_core.routing.plan import Stamp
 from cuelight_proxy.capture import Batch, Body, Capture, Labels
 from cuelight_proxy.recorder import Recorder
 
-WORDS = (
+VOCABULARY = (
     "the order was sent to your address and should arrive with our courier on time if you have paid for it "
     "by card we can refund any part that is damaged within thirty days of delivery parcel invoice warranty"
-).split()
+)
+WORDS = VOCABULARY.split()
 BATCHES = 7
 
 

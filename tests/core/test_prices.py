@@ -7,7 +7,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from cuelight_core.config.prices import PriceConfig
 from cuelight_core.prices import PriceBook
-from cuelight_core.prices.listed import listed_tiers
+from cuelight_core.prices.listed import listed_bands
 from cuelight_core.records.dialog import Api, Usage
 from cuelight_core.wire import parse_answer
 
@@ -56,6 +56,19 @@ def test_an_own_price_beats_a_reported_cost_which_beats_the_list():
     assert LISTED.cost("unheard-of", ticks) == pytest.approx(0.00011765)
 
 
+def test_a_users_own_key_at_openrouter_costs_the_fee_and_the_providers_bill():
+    usage = usage_of(Api.CHAT, cost=0.05, is_byok=True, cost_details={"upstream_inference_cost": 1})
+    assert LISTED.cost("any", usage) == 1.05
+
+
+def test_a_service_tier_has_its_own_price():
+    def cost(tier):
+        reply = {"output": [], "service_tier": tier, "usage": {"input_tokens": 1000, "output_tokens": 1000}}
+        return LISTED.cost("gpt-5", parse_answer(Api.RESPONSES, json.dumps(reply).encode()).usage)
+
+    assert cost("flex") < cost("default") == cost("made-up") < cost("priority")
+
+
 def test_unknown_is_not_zero():
     assert (LISTED.cost("unheard-of", Usage(5, 5)), LISTED.cost("gpt-4o", Usage())) == (None, None)
     assert [OWN.knows(model) for model in ("mine", "gpt-4o", "unheard-of", "")] == [True, True, False, False]
@@ -66,6 +79,7 @@ def test_a_deployment_or_a_gateways_name_finds_its_model():
     direct = LISTED.cost("gpt-4o", usage, "api.openai.com")
     assert direct == LISTED.cost("prod", usage, "x.openai.azure.com", resolved="gpt-4o-2024-08-06") > 0
     assert direct == LISTED.cost("openai/gpt-4o", usage, "127.0.0.1:4000")
+    assert LISTED.knows("text-embedding-3-small", "127.0.0.1:4000")
 
 
 @pytest.mark.parametrize(
@@ -94,6 +108,6 @@ def test_the_sum_agrees_with_the_lists_own_in_every_tier(provider, host, read):
     priced = [m.id for m in models if m.is_match(m.id) and m.get_prices(when).input_mtok]
     assert priced
     for model in priced:
-        rates = next(rates for threshold, rates in listed_tiers(model, host, when) if read > threshold)
+        rates = next(rates for threshold, rates in listed_bands(model, host, "", when) if read > threshold)
         expected = genai_prices.calc_price(theirs, model, provider_id=provider, genai_request_timestamp=when)
         assert rates.cost(ours) == pytest.approx(float(expected.total_price)), model

@@ -1,7 +1,7 @@
 """An event for each of the judge's verdicts, under the span of the exchange that it judged."""
 
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor, LogRecordExporter
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor, LogRecordExporter
 
 from cuelight_core.otel.conventions import EVALUATION_EVENT, evaluation_attributes
 from cuelight_core.otel.environment import wants_text

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from cuelight_core.config.prices import PriceConfig
-from cuelight_core.prices.rates import Rates, Tiers
+from cuelight_core.prices.rates import Bands, Rates
 from cuelight_core.records.dialog import Usage
 
 # Listed prices change on a date, or off-peak, and always on the half hour.
@@ -33,7 +33,8 @@ class PriceBook:
             return own.cost(usage)
         if usage.reported_cost is not None:
             return usage.reported_cost
-        for threshold, rates in _listed(resolved, host) or _listed(model, host) or ():
+        bands = _listed(resolved, host, usage.tier) or _listed(model, host, usage.tier)
+        for threshold, rates in bands or ():
             if usage.input_tokens > threshold:
                 return rates.cost(usage)
         return None
@@ -51,14 +52,14 @@ def _own_rates(price: PriceConfig) -> Rates:
     )
 
 
-def _listed(model: str, host: str) -> Tiers | None:
+def _listed(model: str, host: str, tier: str = "") -> Bands | None:
     if not 0 < len(model) <= _MAX_NAME_CHARS:
         return None
-    return _listed_in_period(model, host, time.time() // _PERIOD_SECONDS)
+    return _listed_in_period(model, host, tier, time.time() // _PERIOD_SECONDS)
 
 
 @lru_cache(maxsize=1024)
-def _listed_in_period(model: str, host: str, period: float) -> Tiers | None:
-    from cuelight_core.prices.listed import listed_tiers
+def _listed_in_period(model: str, host: str, tier: str, period: float) -> Bands | None:
+    from cuelight_core.prices.listed import listed_bands
 
-    return listed_tiers(model, host, datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC))
+    return listed_bands(model, host, tier, datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC))

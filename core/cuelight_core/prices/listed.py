@@ -7,15 +7,15 @@ from datetime import datetime
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelPrice, Provider, TieredPrices
 
-from cuelight_core.prices.rates import Rates, Tiers
+from cuelight_core.prices.rates import Bands, Rates
 
 
-def listed_tiers(model: str, host: str, when: datetime) -> Tiers | None:
+def listed_bands(model: str, host: str, tier: str, when: datetime) -> Bands | None:
     # The library's own look-up remembers every miss, so made-up model names would fill the memory.
     providers = get_snapshot().providers
     for provider, name in _sellers(providers, model.lower(), host):
         if found := provider.find_model(name, all_providers=providers):
-            return _tiers(found.get_prices(when))
+            return _bands(found.get_prices(when, {"service_tier": tier, "speed": tier} if tier else None))
     return None
 
 
@@ -28,9 +28,11 @@ def _sellers(providers: list[Provider], model: str, host: str) -> Iterator[tuple
     for provider in providers:
         if provider.model_match and provider.model_match.is_match(bare):
             yield provider, bare
+    # The list names no maker for some of OpenAI's models, such as its embeddings.
+    yield from ((provider, bare) for provider in providers if provider.id == "openai")
 
 
-def _tiers(price: ModelPrice) -> Tiers | None:
+def _bands(price: ModelPrice) -> Bands | None:
     listed = [value for value in vars(price).values() if value is not None]
     if listed and price.input_mtok is None:  # Sold by the hour or the page. A free model lists nothing.
         return None

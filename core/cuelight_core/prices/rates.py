@@ -34,5 +34,5 @@ class Rates(Struct, frozen=True, kw_only=True):
         return tokens / 1e6 + (usage.web_searches * self.web_search + self.request) / 1e3
 
 
-# Longest first: the rates of the first tier whose threshold the input passes apply to the whole request.
-Tiers = list[tuple[int, Rates]]
+# Thresholds of input tokens, highest first. The first that a request passes prices all of it.
+Bands = list[tuple[int, Rates]]

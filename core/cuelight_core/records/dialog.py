@@ -73,10 +73,11 @@ class Usage(Struct, omit_defaults=True, gc=False):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     reported_cost: float | None = None
-    # These three matter only to the bill.
+    # These four matter only to the bill.
     unlisted_output_tokens: int = 0  # Reasoning that xAI and Gemini charge but leave out of `output_tokens`.
     cache_write_1h_tokens: int = 0  # The part of `cache_write_tokens` that is kept for an hour.
     web_searches: int = 0
+    tier: str = ""  # Such as flex or priority; empty for the standard one.
 
 
 class Answer(Struct, omit_defaults=True, gc=False):

@@ -4,7 +4,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from cuelight_core.records.exchange import Signal
+
 Event = Literal["escalated", "abandoned", "solved"]
+
+_EVENT_SIGNALS = {"escalated": Signal.ESCALATION, "abandoned": Signal.ABANDONED}
 
 
 class FeedbackRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -35,3 +39,9 @@ class Feedback(Struct, omit_defaults=True, kw_only=True):
     event: str = ""
     comment: str = ""
     expected: str = ""
+
+    @property
+    def signals(self) -> dict[str, str]:
+        """Signal to evidence."""
+        fired = (Signal.THUMBS_DOWN if self.score < 0 else None, _EVENT_SIGNALS.get(self.event))
+        return {str(signal): "feedback" for signal in fired if signal}

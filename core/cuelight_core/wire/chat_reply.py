@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from cuelight_core.records.dialog import Answer, ToolCall
 from cuelight_core.records.exchange import Cause
+from cuelight_core.wire import sse
 from cuelight_core.wire.chat_request import Call, Turn
 from cuelight_core.wire.content import answer_text
 from cuelight_core.wire.failure import Fallible, end_stream, fail
 from cuelight_core.wire.lenient import Reader, Shape
-from cuelight_core.wire.sse import pop_done
 from cuelight_core.wire.usage import WireUsage, read_usage
 
 
@@ -49,6 +49,7 @@ class _Completion(Fallible):
     model: str | None = None
     choices: list[_Choice] | None = None
     usage: WireUsage | None = None
+    service_tier: str | None = None
     x_groq: _Groq | None = None
 
 
@@ -69,15 +70,15 @@ def parse_chat_reply(data: bytes) -> Answer | None:
         finish_reason=choice.finish_reason or None,
         id=reply.id or "",
         model=reply.model or "",
-        usage=read_usage(reply.usage),
+        usage=read_usage(reply.usage, reply.service_tier),
     )
     if failure := reply.failure or choice.failure:
         return fail(answer, Cause.IN_BAND, failure)
     return answer if reply.choices else fail(answer, Cause.UNREADABLE, "The reply has no choices.")
 
 
-def parse_chat_stream(events: list[bytes]) -> Answer:
-    done = pop_done(events)
+def parse_chat_stream(stream: bytes) -> Answer:
+    events, done = sse.payloads(stream)
     chunks = _COMPLETION.read_each(events)
     answer, calls = Answer(), _StreamedCalls()
     text: list[str] = []
@@ -107,9 +108,9 @@ def parse_chat_stream(events: list[bytes]) -> Answer:
                 for piece in delta.calls():
                     calls.add(piece)
     answer.text, answer.refusal, answer.tool_calls = "".join(text), "".join(refusal), calls.whole()
-    answer.usage = read_usage(usage)
-    if named := next((chunk for chunk in chunks if chunk.model), None):  # Azure's first chunk is blank.
-        answer.id, answer.model = named.id or "", named.model or ""
+    named = next((chunk for chunk in chunks if chunk.model), _Completion())  # Azure's first chunk is blank.
+    answer.id, answer.model = named.id or "", named.model or ""
+    answer.usage = read_usage(usage, named.service_tier)
     if done and not failure and not any(chunk.choices for chunk in chunks):
         return fail(answer, Cause.UNREADABLE, "The stream has no choices.")
     return end_stream(answer, failure, finished=done or answer.finish_reason is not None)

@@ -73,7 +73,7 @@ _BODY = Reader(ChatBody)
 
 def parse_chat_request(data: bytes) -> Request | None:
     body = _BODY.read(data)
-    return body and body.to_request(_messages(body), _tools(body), body.response_format)
+    return body.to_request(_messages(body), _tools(body), body.response_format) if body else None
 
 
 def _messages(body: ChatBody) -> list[Message]:

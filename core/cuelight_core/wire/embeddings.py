@@ -17,7 +17,7 @@ _BODY, _REPLY = Reader(RequestBody), Reader(_Reply)
 
 def parse_embeddings_request(data: bytes) -> Request | None:
     body = _BODY.read(data)
-    return body and body.to_request([], [])
+    return body.to_request([], []) if body else None
 
 
 def parse_embeddings_reply(data: bytes) -> Answer | None:

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import structs
 
 from cuelight_core.records.dialog import Answer, Message, Tool, ToolCall
+from cuelight_core.wire import sse
 from cuelight_core.wire.content import Content, Part, answer_text, arguments_text, prompt_text, role_name
 from cuelight_core.wire.failure import Fallible, end_stream
 from cuelight_core.wire.lenient import Reader, Shape
 from cuelight_core.wire.request import Request, RequestBody, chat_response_format, named_tool_choice
-from cuelight_core.wire.sse import pop_done
 from cuelight_core.wire.usage import WireUsage, read_usage
 
 # The types of tool that the client runs, without their dates. Anthropic runs the others.
@@ -137,12 +137,11 @@ def _answer(reply: _Reply) -> Answer:
     )
 
 
-def parse_messages_stream(payloads: list[bytes]) -> Answer:
-    pop_done(payloads)
+def parse_messages_stream(stream: bytes) -> Answer:
     reply, failure, stopped = _Reply(), "", False
     blocks: dict[int, _Block] = {}
     pieces: defaultdict[int, list[str]] = defaultdict(list)
-    for event in _EVENT.read_each(payloads):
+    for event in _EVENT.read_each(sse.payloads(stream)[0]):
         delta = event.delta
         if delta and (piece := delta.text or delta.partial_json):
             pieces[event.index].append(piece)

@@ -14,7 +14,7 @@ from cuelight_core.wire.request import Request
 class _Parser(NamedTuple):
     request: Callable[[bytes], Request | None]
     reply: Callable[[bytes], Answer | None]
-    stream: Callable[[list[bytes]], Answer] | None = None
+    stream: Callable[[bytes], Answer] | None = None
     output: re.Pattern[bytes] | None = None  # Finds the first thing that the model wrote in a stream.
 
 
@@ -70,7 +70,7 @@ def parse_answer(api: Api, data: bytes, status: int = 200) -> Answer:
     if (parser := _PARSERS.get(api)) is None:
         return Answer()
     if parser.stream and sse.is_event_stream(data):
-        return parser.stream(sse.payloads(data))
+        return parser.stream(data)
     return parser.reply(data) or failed_answer(data)
 
 

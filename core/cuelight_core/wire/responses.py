@@ -4,6 +4,7 @@ from typing import Any
 
 from cuelight_core.records.dialog import Answer, Message, Tool, ToolCall
 from cuelight_core.records.exchange import Cause
+from cuelight_core.wire import sse
 from cuelight_core.wire.content import (
     Content,
     answer_text,
@@ -15,7 +16,6 @@ from cuelight_core.wire.content import (
 from cuelight_core.wire.failure import Failure, Fallible, end_stream, fail
 from cuelight_core.wire.lenient import Reader, Shape
 from cuelight_core.wire.request import Request, RequestBody, chat_response_format, named_tool_choice
-from cuelight_core.wire.sse import pop_done
 from cuelight_core.wire.usage import WireUsage, read_usage
 
 _CALLS = ("function_call", "custom_tool_call")
@@ -80,6 +80,7 @@ class _Response(Fallible):
     incomplete_details: _Incomplete | None = None
     output: list[_Item] | None = None
     usage: WireUsage | None = None
+    service_tier: str | None = None
 
 
 class _Event(Fallible):
@@ -98,7 +99,7 @@ def parse_responses_request(data: bytes) -> Request | None:
     if (body := _BODY.read(data)) is None:
         return None
     body.max_completion_tokens = body.max_output_tokens
-    body.reasoning_effort = body.reasoning and body.reasoning.effort
+    body.reasoning_effort = body.reasoning.effort if body.reasoning else None
     if isinstance(choice := body.tool_choice, dict):
         body.tool_choice = named_tool_choice(choice["name"]) if "name" in choice else None
     tools = [
@@ -107,7 +108,8 @@ def parse_responses_request(data: bytes) -> Request | None:
         for function in tool.tools or (tool,)
         if function.type in ("function", "custom")
     ]
-    request = body.to_request(_messages(body), tools, chat_response_format(body.text and body.text.format))
+    response_format = chat_response_format(body.text.format if body.text else None)
+    request = body.to_request(_messages(body), tools, response_format)
     request.previous_response = body.previous_response_id or ""
     held = body.conversation
     request.conversation = held.id if isinstance(held, _Options) else held or ""
@@ -150,7 +152,7 @@ def _answer(response: _Response) -> Answer:
         finish_reason=reason or response.status or None,
         id=response.id or "",
         model=response.model or "",
-        usage=read_usage(response.usage),
+        usage=read_usage(response.usage, response.service_tier),
     )
     answer.usage.web_searches = sum(item.type == "web_search_call" for item in output)
     if response.failure or response.status == "failed":
@@ -158,17 +160,16 @@ def _answer(response: _Response) -> Answer:
     return answer
 
 
-def parse_responses_stream(payloads: list[bytes]) -> Answer:
-    pop_done(payloads)
+def parse_responses_stream(stream: bytes) -> Answer:
     # The last event repeats the whole response, so the others seldom need decoding.
-    last = _EVENT.read(payloads[-1]) if payloads else None
+    last = _EVENT.read(sse.last_payload(stream))
     if last and last.type in _LAST_EVENTS and last.response and last.response.output:
         return _answer(last.response)
 
     response, failure, finished = _Response(), "", False
     items: list[_Item] = []
     unfinished_text: list[str] = []
-    for event in _EVENT.read_each(payloads):
+    for event in _EVENT.read_each(sse.payloads(stream)[0]):
         if event.type == "response.output_text.delta":
             unfinished_text.append(event.delta or "")
         elif event.type == "response.output_item.done" and event.item:

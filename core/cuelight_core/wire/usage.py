@@ -7,6 +7,7 @@ from cuelight_core.wire.lenient import Shape
 _MAX_TOKENS = 2**32 - 1
 _MAX_COST_USD = 1e6
 _XAI_TICKS_PER_USD = 1e10
+_PRICED_TIERS = ("flex", "priority", "fast", "ultrafast")
 
 
 class _Details(Shape):
@@ -17,6 +18,7 @@ class _Details(Shape):
     ephemeral_1h_input_tokens: int | None = None
     web_search_requests: int | None = None
     total_cost: float | None = None
+    upstream_inference_cost: float | None = None
 
 
 _NO_DETAILS = _Details()
@@ -36,15 +38,18 @@ class WireUsage(Shape):
     prompt_cache_hit_tokens: int | None = None  # DeepSeek
     num_cached_tokens: int | None = None  # Mistral
     reasoning_tokens: int | None = None  # Perplexity, SGLang
-    cache_read_input_tokens: int | None = None  # Anthropic, and the three below
+    cache_read_input_tokens: int | None = None  # Anthropic, and the four below
     cache_creation_input_tokens: int | None = None
     cache_creation: _Details | None = None
     server_tool_use: _Details | None = None
+    speed: str | None = None
     cost: float | _Details | None = None  # OpenRouter's is a number, Perplexity's a breakdown.
+    cost_details: _Details | None = None
+    is_byok: bool | None = None
     cost_in_usd_ticks: float | None = None  # xAI
 
 
-def read_usage(wire: WireUsage | None, *, cache_is_apart: bool = False) -> Usage:
+def read_usage(wire: WireUsage | None, tier: str | None = None, *, cache_is_apart: bool = False) -> Usage:
     """`cache_is_apart` says that the input count leaves out cache reads and writes, as Anthropic's does."""
     if wire is None:
         return Usage()
@@ -65,6 +70,10 @@ def read_usage(wire: WireUsage | None, *, cache_is_apart: bool = False) -> Usage
         inputs = total if outputs is None else None  # Some embedding servers give only a total.
     elif cache_is_apart:
         inputs = _count(inputs + (cached or 0) + (cache_write or 0))
+    unlisted = total - inputs - outputs if total and inputs and outputs is not None else 0
+    if unlisted < 0 or unlisted == (cached or 0) + (cache_write or 0):
+        unlisted = 0  # The second is a gateway that counts the cache in the total alone.
+    tier = wire.speed or tier
     return Usage(
         input_tokens=inputs,
         output_tokens=outputs,
@@ -72,12 +81,10 @@ def read_usage(wire: WireUsage | None, *, cache_is_apart: bool = False) -> Usage
         cache_write_tokens=cache_write,
         reasoning_tokens=_count(written.reasoning_tokens, written.thinking_tokens, wire.reasoning_tokens),
         reported_cost=_cost(wire),
-        unlisted_output_tokens=max(0, total - inputs - outputs)
-        if total and inputs and outputs is not None
-        else 0,
-        cache_write_1h_tokens=(wire.cache_creation and _count(wire.cache_creation.ephemeral_1h_input_tokens))
-        or 0,
-        web_searches=(wire.server_tool_use and _count(wire.server_tool_use.web_search_requests)) or 0,
+        unlisted_output_tokens=unlisted,
+        cache_write_1h_tokens=_count((wire.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens) or 0,
+        web_searches=_count((wire.server_tool_use or _NO_DETAILS).web_search_requests) or 0,
+        tier=tier if tier in _PRICED_TIERS else "",
     )
 
 
@@ -90,6 +97,9 @@ def _count(*spellings: int | None) -> int | None:
 
 def _cost(wire: WireUsage) -> float | None:
     cost = wire.cost.total_cost if isinstance(wire.cost, _Details) else wire.cost
+    if cost is not None and wire.is_byok and wire.cost_details:
+        # With the user's own key, OpenRouter's cost is only its fee.
+        cost += wire.cost_details.upstream_inference_cost or 0
     if cost is None and wire.cost_in_usd_ticks is not None:
         cost = wire.cost_in_usd_ticks / _XAI_TICKS_PER_USD
     return cost if cost is not None and 0 <= cost <= _MAX_COST_USD else None

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from msgspec import DecodeError, json
 
 from cuelight_core.records.dialog import Answer, Message, ToolCall
+from cuelight_core.signals import without_thinking
 
 # Many people get the same short answer, so its name takes in the question too. A long one stands alone,
 # since apps often send retrieved text with a question and leave it out of the history.
@@ -39,7 +40,7 @@ class AnswerKeys:
         self, messages: Sequence[Message], position: int, text: str, calls: list[ToolCall], conversation: str
     ) -> int:
         # Apps often drop the words beside a tool call, and the reasoning before an answer.
-        said = call_signature(calls) if calls else _squeezed(text.rpartition("</think>")[2])
+        said = call_signature(calls) if calls else _squeezed(without_thinking(Answer(text)).text)
         if not said:
             return 0
         scope = conversation.encode()

@@ -15,6 +15,7 @@ from cuelight_proxy.recorder.recent import Recent
 
 _NAME_CHARS = 128
 _EVIDENCE_CHARS = 300
+_NAMED_CHOICES = ("function", "custom")
 _MAX_CALLS = 2**16 - 1  # The column's width.
 
 
@@ -100,7 +101,8 @@ class Examiner:
             cost_usd=self._prices.cost(prompt.model, usage, capture.host, resolved=answer.model),
             capture_cut=reading.cut,
             has_tools=bool(prompt.tools),
-            forced_tool=choice == "required" or isinstance(choice, dict),
+            forced_tool=choice == "required"
+            or (isinstance(choice, dict) and choice.get("type") in _NAMED_CHOICES),
             called_tools=min(len(answer.tool_calls), _MAX_CALLS),
         )
         self._identify(exchange, capture, reading)

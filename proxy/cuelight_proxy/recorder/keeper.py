@@ -101,10 +101,9 @@ class Keeper:
             rollout=exchange.rollout if exchange.eligible else "",
             stage=exchange.stage,
             cluster=exchange.cluster,
+            traceparent=exchange.traceparent,
             **more,
         )
-        if exchange.traceparent:
-            sample.traceparent = exchange.traceparent
         kept.samples.append(sample)
 
 

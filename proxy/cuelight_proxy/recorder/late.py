@@ -9,7 +9,7 @@ from cuelight_core.clock import DAY_MS
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.privacy import Redactor
 from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
-from cuelight_core.records.exchange import Arm, Exchange, Signal
+from cuelight_core.records.exchange import Arm, Exchange
 from cuelight_core.records.feedback import Feedback
 from cuelight_core.records.ids import minted_at_ms
 from cuelight_core.wire import messages_from_chat
@@ -18,7 +18,6 @@ from cuelight_proxy.recorder.examiner import Examiner
 from cuelight_proxy.recorder.keeper import Keeper, Kept
 from cuelight_proxy.recorder.recent import Earlier, Recent
 
-_EVENTS = {"escalated": Signal.ESCALATION, "abandoned": Signal.ABANDONED}
 _MAX_COMMENT_CHARS = 20_000
 _MAX_WAITING = 256
 _CLOCK_SKEW_MS = 60_000
@@ -56,7 +55,7 @@ class LateSignals:
 
     def overtaken(self, kept: Kept, entry: Earlier) -> Late | None:
         row = self._waiting.pop(entry.exchange.id, None)
-        return row and self._flag(kept, entry, _signals(row), row)
+        return self._flag(kept, entry, row.signals, row) if row else None
 
     def feedback(self, kept: Kept, captured: CapturedFeedback) -> tuple[Feedback, Late | None]:
         asked, labels, hashed = captured.request, captured.labels, self._examiner.hash
@@ -74,15 +73,14 @@ class LateSignals:
             comment="" if private else self._redactor.text(asked.comment or "")[:_MAX_COMMENT_CHARS],
             expected="" if private else self._redactor.text(asked.expected or "")[:_MAX_COMMENT_CHARS],
         )
-        signals = _signals(row)
+        signals, known = row.signals, earlier.exchange if earlier else None
         if not signals and not (row.expected and row.score != 1):
             return row, None
         if private:
-            return row, Late(list(signals), earlier and earlier.exchange, Text.NOT_KEPT)
+            return row, Late(list(signals), known, Text.NOT_KEPT)
         if not (earlier and earlier.packed) and (brought := _brought_dialog(captured)):
-            about = earlier.exchange if earlier else self._unseen_exchange(captured, row)
-            self._keep(kept, about, brought, signals, row)
-            return row, Late(list(signals), earlier and earlier.exchange, Text.BROUGHT)
+            self._keep(kept, known or self._unseen_exchange(captured, row), brought, signals, row)
+            return row, Late(list(signals), known, Text.BROUGHT)
         if asked.id and not earlier:
             self._waiting[asked.id] = row
             if len(self._waiting) > _MAX_WAITING:
@@ -99,7 +97,7 @@ class LateSignals:
         if earlier and (dialog := earlier.dialog):
             self._keep(kept, earlier.exchange, dialog, signals, row)
             text = Text.FOUND
-        return Late(list(signals), earlier and earlier.exchange, text)
+        return Late(list(signals), earlier.exchange if earlier else None, text)
 
     def _keep(
         self, kept: Kept, about: Exchange, dialog: Dialog, signals: dict[str, str], row: Feedback | None
@@ -127,13 +125,6 @@ class LateSignals:
             status=200,
             latency_ms=0,
         )
-
-
-def _signals(row: Feedback) -> dict[str, str]:
-    signals: dict[str, str] = {Signal.THUMBS_DOWN: "feedback"} if row.score < 0 else {}
-    if row.event in _EVENTS:
-        signals[_EVENTS[row.event]] = "feedback"
-    return signals
 
 
 def _brought_dialog(captured: CapturedFeedback) -> Dialog | None:

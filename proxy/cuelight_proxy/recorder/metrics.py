@@ -9,10 +9,10 @@ from cuelight_core.records.dialog import GENERATION_APIS, Api
 from cuelight_core.records.exchange import Cause, Exchange
 from cuelight_core.records.feedback import Feedback
 from cuelight_core.records.sample import Sample
+from cuelight_core.series import Slices
 from cuelight_proxy.recorder.late import Late
 from cuelight_proxy.recorder.reading import Reading
 from cuelight_proxy.recorder.seen import Seen
-from cuelight_proxy.recorder.slices import Slices
 from cuelight_proxy.recorder.tallies import LOCK, Counts, Spread
 
 _ROUTE = ("api", "model", "arm")

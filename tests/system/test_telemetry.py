@@ -1,0 +1,120 @@
+"""Records, metrics and spans, through a real sidecar."""
+
+import gzip
+import shutil
+import socket
+import subprocess
+
+import httpx
+import pytest
+
+from cuelight_cli.scripted import Reply, serving
+from tests.support.otlp import attributes, otlp_receiver
+from tests.support.recorded import differences, recorded_exchanges
+from tests.support.waiting import eventually
+
+REPORTED = ("finish_reason", "input_tokens", "output_tokens", "cached_tokens")
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def playback(rows):
+    """Answers with the row that the request's `x-row` names, compressing every other one."""
+
+    async def app(scope, receive, send):
+        if scope["type"] != "http":
+            return
+        while (await receive()).get("more_body"):
+            pass
+        number = int(dict(scope["headers"])[b"x-row"])
+        row = rows[number]
+        body, headers = row["response"].encode(), [(b"content-type", (row["content_type"] or "").encode())]
+        if number % 2:
+            body, headers = gzip.compress(body), [*headers, (b"content-encoding", b"gzip")]
+        await send({"type": "http.response.start", "status": row["status"], "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    return app
+
+
+def test_every_recorded_exchange_is_stored_as_expected_with_clean_metrics(serve, cleanup):
+    rows = recorded_exchanges()
+    upstream = cleanup.enter_context(serving(playback(rows)))
+    sidecar = serve(f'[upstream]\nbase_url = "{upstream}/v1"\n[privacy]\ncontent = "all"')
+    replies = [
+        sidecar.proxy.post(row["path"], json=row["request"], headers={"x-row": str(number)})
+        for number, row in enumerate(rows)
+    ]
+    wrong = {}
+    for row, reply in zip(rows, replies, strict=True):
+        stored = sidecar.record(reply)
+        found = {key: stored[key] for key in (REPORTED[:1] if stored["usage_estimated"] else REPORTED)}
+        found["text"], found["error"] = stored.get("text") or None, stored["error"] is not None
+        found["tool_calls"] = [
+            {k: call[k] for k in ("name", "arguments")} for call in stored.get("tool_calls") or []
+        ]
+        if stored["usage_estimated"]:
+            assert row["expect"]["input_tokens"] is None
+        if different := differences(row, found):
+            wrong[row["id"]] = different
+    assert wrong == {}
+
+    exposed = sidecar.admin.get("/metrics").text
+    checked = subprocess.run(
+        [program("promtool"), "check", "metrics"], input=exposed, text=True, capture_output=True
+    )
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert "cuelight_first_token_seconds_bucket" in exposed
+
+
+def start_prometheus(target, folder, cleanup):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    scrape = f"{{job_name: cuelight, scrape_interval: 1s, static_configs: [{{targets: ['{target}']}}]}}"
+    (folder / "prometheus.yml").write_text(f"scrape_configs: [{scrape}]")
+    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", f"--web.listen-address={address}"]
+    process = subprocess.Popen([program("prometheus"), *flags], cwd=folder, stderr=subprocess.DEVNULL)
+    cleanup.callback(process.wait)
+    cleanup.callback(process.kill)
+
+    def query(expression):
+        try:
+            reply = httpx.get(f"http://{address}/api/v1/query", params={"query": expression})
+        except httpx.TransportError:
+            return None
+        return reply.is_success and [float(each["value"][1]) for each in reply.json()["data"]["result"]]
+
+    return query
+
+
+def test_prometheus_scrapes_and_a_collector_gets_spans_and_verdicts(serve, model, cleanup, tmp_path):
+    collector = cleanup.enter_context(otlp_receiver())
+    upstream = model(
+        lambda call: Reply("Busy", status=503) if call.last_text == "Fail" else Reply("Nine, Zebra.")
+    )
+    judge = model(lambda call: Reply("No verdict."))
+    sidecar = serve(
+        f'[upstream]\nbase_url = "{upstream}"\n[proxy]\nworkers = 2\n'
+        f'[judge]\nmodel = "judge"\nbase_url = "{judge}"\nsample_rate = 1\nattempts = 1',
+        env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "100"},
+    )
+    query = start_prometheus(sidecar.admin_url.removeprefix("http://"), tmp_path, cleanup)
+    trace, parent = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+    sidecar.chat("Zebra?", {"traceparent": f"00-{trace}-{parent}-01"}, stream=True)
+    sidecar.chat("Fail")
+    for number in range(200):
+        sidecar.proxy.get(f"/scan/{number}")
+
+    eventually(lambda: query("sum(cuelight_requests_total)") == [202])
+    assert query('cuelight_errors_total{cause="server_error", model="gpt-4o"}') == [1]
+    assert query('count(cuelight_requests_total{api="other"})') == [1]
+    assert query("histogram_quantile(0.5, cuelight_first_token_seconds_bucket)")[0] > 0
+
+    eventually(lambda: len(collector.spans) >= 2 and collector.events)
+    [span], [verdict] = [span for span in collector.spans if span.trace_id.hex() == trace], collector.events
+    assert (span.parent_span_id.hex(), len(collector.spans)) == (parent, 2)
+    assert attributes(span)["gen_ai.response.time_to_first_chunk"] > 0
+    assert (verdict.event_name, verdict.span_id) == ("gen_ai.evaluation.result", span.span_id)
+    assert b"Zebra" not in collector.raw
