@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from cuelight_cli.scripted import scripted_app, serving
 from cuelight_core.store import Store
+from tests.support.llama import llama_server
 from tests.support.sidecar import Sidecar
 
 settings.register_profile(
@@ -36,6 +37,13 @@ def serve(tmp_path, cleanup):
         return sidecar.start()
 
     return start
+
+
+@pytest.fixture(scope="session")
+def llama():
+    """The base URL of a real, very small model."""
+    with llama_server() as base_url:
+        yield base_url
 
 
 @pytest.fixture(scope="session")

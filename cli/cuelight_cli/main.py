@@ -11,9 +11,9 @@ import typer
 from cuelight_core.errors import UserError
 
 VERBS = (
-    *("demo", "init", "check", "serve", "rollout", "report"),
+    *("demo", "init", "check", "serve", "traffic", "rollout", "report"),
     *("eval", "cases", "calibrate", "label", "analyze", "replay", "erase"),
-    *("judge", "control", "queue"),
+    *("judge", "control", "queue", "fleet"),
 )
 
 

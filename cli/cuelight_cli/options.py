@@ -19,4 +19,11 @@ AdminUrl = Annotated[
         help="The admin port. Its token, if it needs one, is read from CUELIGHT_ADMIN_TOKEN.",
     ),
 ]
+AdminPort = Annotated[int | None, typer.Option(help="The admin port. Default: 8081.")]
+DataDir = Annotated[Path | None, typer.Option(help="The data folder. Default: .cuelight beside the config.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def process_options(admin_port: int | None, data_dir: Path | None) -> dict[str, object]:
+    # A path on the command line is relative to the shell's folder, not to the config's.
+    return {"admin.port": admin_port, "storage.data_dir": data_dir and data_dir.absolute()}

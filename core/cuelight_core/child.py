@@ -4,7 +4,6 @@ So a child also stops, gracefully, when its supervisor is killed.
 """
 
 import asyncio
-import logging
 import signal
 import sys
 from collections.abc import AsyncIterator
@@ -13,12 +12,6 @@ from contextlib import AbstractContextManager, nullcontext
 import uvicorn
 
 _MAX_ORDER_BYTES = 64 * 1024 * 1024
-
-
-def log_as(name: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s %(levelname)s {name}: %(message)s", level=logging.WARNING)
-    for package in ("cli", "control", "core", "judge", "proxy"):
-        logging.getLogger(f"cuelight_{package}").setLevel(logging.INFO)
 
 
 async def orders() -> AsyncIterator[bytes]:

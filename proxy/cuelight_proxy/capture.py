@@ -42,7 +42,6 @@ class Capture(Struct, gc=False, array_like=True):
     path: str = ""  # Without the query. Azure names the model here.
     requested_model: str = ""  # Set only where a patch replaced it.
     status: int = 0  # As the client saw it; 499 if it left before any.
-    content_type: str = ""
     error: str | None = None  # A `Cause` that the relay saw; the recorder reads the others from the reply.
     latency_ms: float = 0
     # For a stream's first 1,024 chunks: the offset just past each, and milliseconds since the request.

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import json, msgpack
@@ -18,14 +19,14 @@ from cuelight_proxy.link import Notice, load_plan, plan_file, read_frame, write_
 
 log = logging.getLogger(__name__)
 
+_LOOK_SECONDS = 0.1
 _READ_AHEAD_BYTES = 8 * 1024 * 1024
 _decode_batch = msgpack.Decoder(Batch).decode
 
 
 class Hub:
-    def __init__(self, data_dir: Path, record: Callable[[Batch], None]) -> None:
+    def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
-        self._record = record
         self._recorder_thread = ThreadPoolExecutor(1, "recorder")
         self._relays: set[asyncio.StreamWriter] = set()
         self._saved = load_plan(data_dir)
@@ -44,14 +45,25 @@ class Hub:
         """Whether a controller has been heard since this process started."""
         return self._published_at is not None
 
-    async def listen(self, listener: socket.socket) -> None:
-        self._server = await asyncio.start_unix_server(self._serve, sock=listener, limit=_READ_AHEAD_BYTES)
+    async def serve(self, listener: socket.socket, record: Callable[[Batch], None]) -> None:
+        """Runs until cancelled. `record` may block; a batch gets its receipt when it returns."""
+        take = partial(self._take_batches, record)
+        server = await asyncio.start_unix_server(take, sock=listener, limit=_READ_AHEAD_BYTES)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            server.close()
+            for relay in self._relays:
+                relay.close()
+            self._recorder_thread.shutdown()
 
-    def close(self) -> None:
-        self._server.close()
-        for relay in self._relays:
-            relay.close()
-        self._recorder_thread.shutdown()
+    async def outlast_relays(self, seconds: float) -> None:
+        """Waits until the relays have handed over their last records and gone."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if not self._relays:
+                return
 
     def publish(self, plan: Plan) -> None:
         """Relays take each call as a sign that the controller is alive, so it repeats an unchanged plan."""
@@ -75,7 +87,9 @@ class Hub:
         except OSError as error:
             log.error("cannot save the routing plan to %s: %s", path, error.strerror)
 
-    async def _serve(self, reader: asyncio.StreamReader, relay: asyncio.StreamWriter) -> None:
+    async def _take_batches(
+        self, record: Callable[[Batch], None], reader: asyncio.StreamReader, relay: asyncio.StreamWriter
+    ) -> None:
         self._relays.add(relay)
         if self._saved and self._published_at is not None:
             write_frame(relay, Notice(self._saved, age_seconds=time.monotonic() - self._published_at))
@@ -84,7 +98,7 @@ class Hub:
             with suppress(asyncio.IncompleteReadError, ConnectionError):
                 while not relay.is_closing():
                     batch = _decode_batch(await read_frame(reader))
-                    await loop.run_in_executor(self._recorder_thread, self._record, batch)
+                    await loop.run_in_executor(self._recorder_thread, record, batch)
                     if not relay.is_closing():
                         write_frame(relay, Notice())
         finally:

@@ -10,17 +10,18 @@ import uvicorn
 import uvloop
 from msgspec import json
 
-from cuelight_core.child import Server, log_as, orders
+from cuelight_core.child import Server, orders
+from cuelight_core.logs import log_as
 from cuelight_core.tasks import spawn
 from cuelight_proxy.link import load_plan
 from cuelight_proxy.relay.app import Relay
 from cuelight_proxy.relay.backlog import Backlog, Courier
-from cuelight_proxy.relay.settings import ProxySettings, RelaySettings
+from cuelight_proxy.relay.settings import FLUSH_SECONDS, ProxySettings, RelaySettings
 from cuelight_proxy.relay.steering import Steering
 
 log = logging.getLogger("cuelight_proxy.relay")
 
-_FLUSH_SECONDS = 20
+_LAST_WORDS_SECONDS = 0.5  # For the 503s, before connections that are still open are cut.
 
 
 def _server(relay: Relay, settings: ProxySettings) -> Server:
@@ -39,7 +40,6 @@ def _server(relay: Relay, settings: ProxySettings) -> Server:
         date_header=False,
         backlog=settings.max_open_requests,
         timeout_keep_alive=settings.idle_seconds,
-        timeout_graceful_shutdown=round(settings.drain_seconds),
     )
     return Server(config)
 
@@ -55,8 +55,13 @@ async def main() -> None:
     server = _server(relay, settings.proxy)
 
     async def stop_when_told() -> None:
-        await anext(supervisor, None)
+        async for _ in supervisor:  # A newer relay has taken over; open requests may take their time.
+            server.should_exit = True
         server.should_exit = True
+        await asyncio.sleep(settings.proxy.drain_seconds)
+        relay.end_flights()
+        for connection in server.server_state.connections:
+            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, connection.transport.abort)
 
     spawn(stop_when_told(), "await the supervisor")
     spawn(courier.run(), "courier")
@@ -67,9 +72,9 @@ async def main() -> None:
     await server.serve([socket.socket(fileno=settings.listener_fd)])
     await relay.close()
     try:
-        await asyncio.wait_for(courier.flush(), _FLUSH_SECONDS)
+        await asyncio.wait_for(courier.flush(), FLUSH_SECONDS)
     except TimeoutError:
-        log.error("the recorder did not take the last records within %d s; they are lost", _FLUSH_SECONDS)
+        log.error("the recorder did not take the last records within %d s; they are lost", FLUSH_SECONDS)
 
 
 uvloop.run(main())

@@ -119,7 +119,10 @@ class Relay:
                 detail = f"silent for {self._silence_seconds:g} s"
                 flight.stop(no_answer(Cause.TIMEOUT, flight.leg.call.endpoint.origin, detail))
 
+    def end_flights(self) -> None:
+        for flight in self._flights:
+            flight.stop(Refusal(503, "shutting_down", "this proxy is shutting down; try again"))
+
     async def close(self) -> None:
-        await asyncio.sleep(0)  # Lets flights that the drain's deadline cancelled write their records.
         await self._base.shadows.close(_SHADOW_DRAIN_SECONDS)
         await self._base.pool.close()

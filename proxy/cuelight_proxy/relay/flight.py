@@ -80,7 +80,9 @@ class Flight:
         try:
             await self._forward()
         except asyncio.CancelledError:
-            await self._end(self._stop or Refusal(503, "shutting_down", "this proxy is shutting down"))
+            if self._stop is None:
+                raise
+            await self._end(self._stop)
         except TRANSPORT_ERRORS as error:
             await self._end(no_answer(cause_of(error), self.leg.call.endpoint.origin, _describe(error)))
         finally:

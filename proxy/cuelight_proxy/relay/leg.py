@@ -147,7 +147,6 @@ class Leg:
             call.endpoint.url_for(request).raw_path if call.requested_model else request.path,
             call.requested_model,
             self.status,
-            self.content_type.encode(errors="replace").decode(),
             self.error,
             (perf_counter() - self.started) * 1000,
             self._arrivals if self.streamed else [],

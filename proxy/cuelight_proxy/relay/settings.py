@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+FLUSH_SECONDS = 20  # How long a stopping relay waits for the recorder.
+
 
 class UpstreamSettings(Struct, frozen=True):
     base_url: str

@@ -1,0 +1,99 @@
+"""The background process, as the supervisor starts it."""
+
+import asyncio
+import gc
+import logging
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+
+import uvicorn
+import uvloop
+from msgspec import json
+
+from cuelight_cli.background.assembly import Assembly
+from cuelight_cli.role import RESTART_ME, Briefing
+from cuelight_control.api.app import admin_app
+from cuelight_core.child import Server, orders
+from cuelight_core.config import Config
+from cuelight_core.config.section import read_secret
+from cuelight_core.errors import UserError
+from cuelight_core.logs import log_as
+from cuelight_core.tasks import spawn
+from cuelight_proxy.relay.settings import FLUSH_SECONDS
+
+log = logging.getLogger("cuelight_cli.background")
+
+# A change to any other section restarts this process. The relays keep their records meanwhile.
+_TAKEN_WHILE_RUNNING = {"candidates": True, "rollout": True, "proxy": True}
+_ADMIN_DRAIN_SECONDS = 2
+
+
+def _read(order: bytes) -> tuple[Briefing, Config]:
+    briefing = json.decode(order, type=Briefing)
+    return briefing, Config.model_validate_json(bytes(briefing.config))
+
+
+async def _follow(supervisor: AsyncIterator[bytes], running: Config, assembly: Assembly) -> int:
+    """Takes each new config, and returns the exit code once it is time to go."""
+    async for order in supervisor:
+        _, config = _read(order)
+        if _fixed_part(config) != _fixed_part(running):
+            return RESTART_ME
+        try:
+            if assembly.controller:
+                assembly.controller.reload(config)
+        except UserError as error:
+            log.error("the changed config is refused, and the old one stays: %s", error)
+    return 0
+
+
+def _fixed_part(config: Config) -> object:
+    return config.model_dump(exclude=_TAKEN_WHILE_RUNNING), config.rollout.settle_seconds
+
+
+async def main() -> int:
+    supervisor = orders()
+    briefing, config = _read(await anext(supervisor))
+    log_as(briefing.role)
+    async with AsyncExitStack() as parts:
+        assembly = Assembly(briefing.role, config, parts)
+        assembly.start(socket.socket(fileno=briefing.link_fd) if briefing.link_fd else None)
+        following = spawn(_follow(supervisor, config, assembly), "follow the supervisor")
+
+        def why_unready() -> str | None:
+            return "stopping" if following.done() else assembly.why_unready()
+
+        app = admin_app(read_secret(config.admin.token_env, "admin.token_env"), assembly.routers, why_unready)
+        admin = Server(
+            uvicorn.Config(
+                app,
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                timeout_keep_alive=config.proxy.idle_seconds,
+                timeout_graceful_shutdown=_ADMIN_DRAIN_SECONDS,
+            )
+        )
+        serving = spawn(admin.serve([socket.socket(fileno=briefing.admin_fd)]), "the admin port")
+        gc.freeze()
+
+        # Jobs run for ever, so one that ends has failed, and the supervisor starts everything afresh.
+        await asyncio.wait([following, serving, *assembly.jobs], return_when=asyncio.FIRST_COMPLETED)
+        code = following.result() if following.done() else 1
+        if code == 0 and assembly.hub:
+            await assembly.hub.outlast_relays(config.proxy.drain_seconds + FLUSH_SECONDS)
+        admin.should_exit = True
+        await serving
+    return code
+
+
+os.umask(0o077)
+try:
+    sys.exit(uvloop.run(main()))
+except UserError as error:
+    log.error("%s", error)
+    sys.exit(2)

@@ -1,0 +1,144 @@
+"""Wires the services that a role needs. They never import each other, so they meet here."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import Any
+
+from fastapi import APIRouter
+
+from cuelight_cli.role import Role, judges_here
+from cuelight_control.api import cases, erase, exchanges, fleet, queue, rollout, traffic
+from cuelight_control.erasure import Eraser
+from cuelight_control.fleet import PlanBoard
+from cuelight_control.late_signals import LateSignals
+from cuelight_control.retention import run_retention
+from cuelight_control.rollout import Controller
+from cuelight_core.config import Config
+from cuelight_core.privacy import load_secret
+from cuelight_core.queue import Queue, Shipper, open_outbox, open_queue
+from cuelight_core.routing.plan import Patch, Plan
+from cuelight_core.store import Store, open_store
+from cuelight_core.tasks import spawn
+from cuelight_judge.feed import Feed
+from cuelight_judge.worker import Worker
+from cuelight_proxy.hub import Hub
+from cuelight_proxy.fleet_secret import fetch_secret
+from cuelight_proxy.plan_follower import follow_plans
+from cuelight_proxy.recorder import Recorder
+
+# A new sidecar waits this long for a plan, so that it does not serve what a promotion has replaced.
+_PLAN_WAIT_SECONDS = 10
+
+
+class Assembly:
+    """Parts are closed in the reverse of the order in which they were opened."""
+
+    def __init__(self, role: Role, config: Config, parts: AsyncExitStack) -> None:
+        self._role, self._config, self._parts = role, config, parts
+        self._started = time.monotonic()
+        self.routers: list[APIRouter] = []
+        self.jobs: list[asyncio.Task[Any]] = []
+        self.hub: Hub | None = None
+        self.controller: Controller | None = None
+        self._outbox = open_outbox(config)
+        parts.callback(self._outbox.close)
+
+    def start(self, link: socket.socket | None) -> None:
+        config = self._config
+        follows_control = self._role is Role.SERVE and config.control.url is not None
+        self._ship(None if follows_control and not config.clickhouse else self._store)
+        if judges_here(config, self._role):
+            worker = Worker(config, self._queue, self._store, Feed(config, self._store))
+            self._run(worker.run(), "the judge worker")
+        if link:
+            self.hub = hub = Hub(config.storage.data_dir)
+            if follows_control:
+                self._run(self._record_for_control(hub, link), "recording")
+                self._run(follow_plans(config, hub.publish, hub.plan), "following control")
+            else:
+                recorder = Recorder(config, self._outbox, self._secret)
+                self._run(self._record(hub, link, recorder), "recording")
+                self._control(hub.publish, recorder.forget)
+        elif self._role is Role.CONTROL:
+            board = PlanBoard()
+            self._control(board.publish, None)
+            self.routers.append(fleet.router(config, board, self._outbox, self._secret))
+
+    def why_unready(self) -> str | None:
+        has_plan = self.hub.published if self.hub else not self.controller or self.controller.ready.is_set()
+        if not has_plan and time.monotonic() - self._started < _PLAN_WAIT_SECONDS:
+            return "waiting for the routing plan"
+        return None
+
+    @cached_property
+    def _secret(self) -> bytes:
+        return load_secret(self._config)
+
+    @cached_property
+    def _store(self) -> Store:
+        store = open_store(self._config)
+        self._parts.callback(store.close)
+        return store
+
+    @cached_property
+    def _queue(self) -> Queue:
+        opened = open_queue(self._config, self._outbox)
+        self._parts.callback(opened.close)
+        return opened
+
+    def _run(self, work: Coroutine[Any, Any, object], name: str) -> None:
+        job = spawn(work, name)
+        self.jobs.append(job)
+
+        async def end() -> None:
+            job.cancel()
+            await asyncio.wait([job])
+
+        self._parts.push_async_callback(end)
+
+    def _ship(self, store: Store | None) -> None:
+        shipper = Shipper(self._config, self._outbox, store, is_control=self._role is Role.CONTROL)
+        self._parts.push_async_callback(shipper.flush)
+        self._run(shipper.run(), "the shipper")
+
+    async def _record(self, hub: Hub, link: socket.socket, recorder: Recorder) -> None:
+        try:
+            await hub.serve(link, recorder.record)
+        finally:
+            recorder.close()
+
+    async def _record_for_control(self, hub: Hub, link: socket.socket) -> None:
+        # Relays keep their captures until the fleet's secret is known.
+        secret = self._secret if self._config.privacy.secret_env else await fetch_secret(self._config)
+        await self._record(hub, link, Recorder(self._config, self._outbox, secret))
+
+    def _control(self, publish: Callable[[Plan], None], forget: Callable[[str], object] | None) -> None:
+        config, store, outbox, secret = self._config, self._store, self._outbox, self._secret
+        self.controller = controller = Controller(
+            config, store, publish, backlog_seconds=outbox.backlog_seconds, evaluate=_evaluate
+        )
+        self._parts.callback(controller.close)
+        eraser = Eraser(store, config, secret, outbox, forget)
+        self.routers += [
+            rollout.router(controller),
+            traffic.router(store),
+            exchanges.router(store, config.privacy, secret),
+            cases.router(config, store, outbox, secret),
+            queue.router(self._queue),
+            erase.router(eraser),
+        ]
+        self._run(controller.run(), "the controller")
+        self._run(LateSignals(store, config).run(), "late signals")
+        self._run(run_retention(store, config.privacy), "retention")
+        self._run(eraser.run(), "erasure")
+
+
+async def _evaluate(config: Config, baseline: tuple[Patch, ...], candidate: Patch) -> str | None:
+    # The OpenAI SDK is slow to import, and most processes never run an eval.
+    from cuelight_judge.evaluation.before_rollout import evaluate_candidate
+
+    return await evaluate_candidate(config, baseline, candidate)

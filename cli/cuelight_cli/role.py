@@ -1,0 +1,32 @@
+"""What one background process is responsible for."""
+
+from enum import StrEnum
+
+from msgspec import Raw, Struct
+
+from cuelight_core.config import Config
+
+# The background process answers a changed config that it cannot take while running by exiting with this.
+RESTART_ME = 75
+
+
+class Role(StrEnum):
+    SERVE = "serve"
+    JUDGE = "judge"
+    CONTROL = "control"
+
+
+def judges_here(config: Config, role: Role) -> bool:
+    """With both Kafka and ClickHouse, a fleet's judging is left to `cuelight judge`."""
+    if role is Role.CONTROL:
+        return not (config.kafka and config.clickhouse)
+    return role is Role.JUDGE or not config.control.url
+
+
+class Briefing(Struct):
+    """The supervisor's order to the background process: at its start, and when the config changes."""
+
+    role: Role
+    config: Raw
+    admin_fd: int
+    link_fd: int | None

@@ -1,0 +1,65 @@
+"""What is checked before a config is used, at start-up and at each reload."""
+
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from cuelight_cli.role import Role, judges_here
+from cuelight_core.config import Config
+from cuelight_core.config.section import read_secret
+from cuelight_core.errors import UserError
+from cuelight_core.loopback import is_loopback
+from cuelight_core.tls import trusting
+
+# The sections whose secrets a process needs. A sidecar of a fleet must not need the judge's key.
+_SHARED = ("admin", "privacy", "kafka", "clickhouse", "control")
+_SIDECAR = (*_SHARED, "upstream", "proxy", "candidates")
+
+
+def preflight(config: Config, role: Role) -> None:
+    for key, variable in _secrets(config, role):
+        read_secret(variable, key)
+    if not is_loopback(config.admin.host) and not config.admin.token_env:
+        raise UserError(
+            f"admin.host is {config.admin.host}, so anyone on the network could read dialogs and steer"
+            " rollouts: set admin.token_env to the variable that holds an admin token"
+        )
+    if role is Role.SERVE:
+        _check_proxy(config)
+    if role is Role.JUDGE and not (config.kafka and config.clickhouse):
+        raise UserError(
+            "`cuelight judge` needs [kafka] brokers and [clickhouse] url; without them, the judge worker runs"
+            " inside `cuelight serve` or `cuelight control`"
+        )
+    if role is Role.CONTROL or (role is Role.SERVE and not config.control.url):
+        for name in config.candidates:
+            config.patch(name)
+
+
+def _check_proxy(config: Config) -> None:
+    upstream = config.require_upstream()
+    if upstream.ca_file:
+        trusting(upstream.ca_file, "upstream.ca_file")
+    holds_key = upstream.api_key_env or any(candidate.api_key_env for candidate in config.candidates.values())
+    if holds_key and not is_loopback(config.proxy.host) and not config.proxy.client_keys_env:
+        raise UserError(
+            f"proxy.host is {config.proxy.host} and the proxy holds an API key, so anyone on the network"
+            " could spend it: set proxy.client_keys_env to the variable that holds your callers' keys"
+        )
+
+
+def _secrets(config: Config, role: Role) -> Iterator[tuple[str, str]]:
+    sections = (
+        *(_SIDECAR if role is Role.SERVE else _SHARED),
+        *(["judge"] if judges_here(config, role) else []),
+    )
+    for section in sections:
+        yield from _variables_in(getattr(config, section), section)
+
+
+def _variables_in(node: object, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(node, BaseModel | dict):
+        for name, value in dict(node).items():
+            yield from _variables_in(value, f"{key}.{name}")
+    elif key.endswith("_env") and isinstance(node, str) and ".params." not in key:
+        yield key, node

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cuelight_cli.options import AsJson
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(help='JSONL: {"id", "messages"} a line, optionally "tools" and "tag".')
+    ],
+    base_url: Annotated[str, typer.Option(help="Where to send them, such as http://127.0.0.1:8080/v1.")],
+    model: Annotated[str, typer.Option(help='The model to ask, where a line has no "model".')] = "gpt-4o",
+    system_prompt_file: Annotated[
+        Path | None, typer.Option(help="Put this text first in each dialog.")
+    ] = None,
+    stream: Annotated[bool, typer.Option("--stream", help="Ask for streamed replies.")] = False,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="Cap each answer.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Send only the first dialogs.")] = None,
+    turns: Annotated[int | None, typer.Option(min=1, help="Send only each dialog's first requests.")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Dialogs in flight.")] = 8,
+    api_key_env: Annotated[
+        str, typer.Option(help="The variable that holds the key, if any.")
+    ] = "OPENAI_API_KEY",
+    as_json: AsJson = False,
+) -> None:
+    """Send logged dialogs as traffic: one request for each assistant turn, with the history before it."""
+    import asyncio
+    import json
+    import os
+    from itertools import islice
+
+    from cuelight_cli.replay import Sender, read_dialogs
+    from cuelight_core.errors import UserError
+    from cuelight_core.textfile import read_text
+
+    fields: dict[str, object] = {"model": model} | ({"max_tokens": max_tokens} if max_tokens else {})
+    if stream:
+        fields |= {"stream": True, "stream_options": {"include_usage": True}}
+    system_prompt = read_text(system_prompt_file) if system_prompt_file else None
+
+    # Reading twice keeps memory flat, and a broken line is found before anything is sent.
+    total = sum(len(dialog.asks[:turns]) for dialog in islice(read_dialogs(file), limit))
+    if not total:
+        raise UserError(f"{file} holds no dialog with a question")
+    sender = Sender(base_url, os.environ.get(api_key_env), fields, system_prompt, turns)
+    tally = asyncio.run(sender.send(islice(read_dialogs(file), limit), concurrency, total))
+    print(json.dumps(tally.as_json()) if as_json else tally)
+    if not tally.answered:
+        raise UserError(f"no request to {base_url} succeeded: {tally.first_failure}")

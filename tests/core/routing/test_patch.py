@@ -1,0 +1,107 @@
+import copy
+
+import pytest
+
+from cuelight_core.records.dialog import Api
+from cuelight_core.routing.effects import Effects, effects_of
+from cuelight_core.routing.patch import apply_patch
+from cuelight_core.routing.plan import Patch
+
+REWORD = Patch(name="p", prompt_edits=(("Be brief.", "Be kind."),))
+QUESTION = {"role": "user", "content": "Hi"}
+
+
+def system(text, role="system"):
+    return {"role": role, "content": text}
+
+
+@pytest.mark.parametrize(
+    ("api", "template"),
+    [
+        (Api.CHAT, lambda text: {"messages": [system(text), system("Be brief.", "user")]}),
+        (Api.CHAT, lambda text: {"messages": [system([{"type": "text", "text": text}], "developer")]}),
+        (Api.CHAT, lambda text: {"messages": [system(text, "user"), system("Be brief.", "tool")]}),
+        (Api.RESPONSES, lambda text: {"instructions": text, "input": "Be brief."}),
+        (Api.RESPONSES, lambda text: {"input": text}),
+        (Api.MESSAGES, lambda text: {"system": [{"type": "text", "text": text}], "messages": [QUESTION]}),
+        (Api.COMPLETIONS, lambda text: {"prompt": [text]}),
+    ],
+)
+def test_an_edit_changes_its_part_and_leaves_the_rest(api, template):
+    body = template("Be brief. Sources: a, b")
+    before = copy.deepcopy(body)
+    assert apply_patch(REWORD, api, body) == template("Be kind. Sources: a, b")
+    assert body == before
+
+
+def test_a_request_that_an_edit_does_not_match_gets_no_patch():
+    assert (
+        apply_patch(REWORD, Api.CHAT, {"messages": [system("Other"), system("Be brief.", "assistant")]})
+        is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("api", "body", "expected"),
+    [
+        (Api.CHAT, {"messages": [QUESTION]}, {"messages": [system("New"), QUESTION]}),
+        (
+            Api.CHAT,
+            {"messages": [system("a", "developer"), system("b"), QUESTION, system("note")]},
+            {"messages": [system("New", "developer"), QUESTION, system("note")]},
+        ),
+        (Api.RESPONSES, {"input": [system("a"), QUESTION]}, {"instructions": "New", "input": [QUESTION]}),
+        (
+            Api.MESSAGES,
+            {"system": [{"text": "a", "cache_control": 1}]},
+            {"system": [{"text": "New", "cache_control": 1}]},
+        ),
+        (Api.COMPLETIONS, {"prompt": "a"}, None),
+    ],
+)
+def test_a_system_prompt_replaces_the_opening_one(api, body, expected):
+    assert apply_patch(Patch(name="p", system_prompt="New"), api, body) == expected
+
+
+def test_parameters_are_set_and_dropped():
+    patch = Patch(name="p", model="mini", params={"seed": 1}, drop_params=("temperature",))
+    assert apply_patch(patch, Api.CHAT, {"model": "a", "temperature": 1, "n": 2}) == {
+        "model": "mini",
+        "n": 2,
+        "seed": 1,
+    }
+
+
+def test_a_digest_follows_the_content_and_not_the_name():
+    assert Patch(name="a", params={"x": 1, "y": 2}).digest == Patch(name="b", params={"y": 2, "x": 1}).digest
+    assert Patch(name="a", params={"x": 1}).digest != Patch(name="a", params={"x": 2}).digest
+
+
+def said(*parts):
+    return {"messages": [{"role": "assistant", "content": list(parts)}]}
+
+
+@pytest.mark.parametrize(
+    ("api", "body", "effect"),
+    [
+        (Api.CHAT, {"tools": [{"type": "function", "function": {"parameters": {"file_id": {}}}}]}, None),
+        (
+            Api.MESSAGES,
+            said({"type": "tool_use", "input": {"signature": "mine"}}) | {"tools": [{"name": "t"}]},
+            None,
+        ),
+        (Api.RESPONSES, {"store": False, "background": False}, None),
+        (Api.CHAT, {"web_search_options": {}}, "acts"),
+        (Api.MESSAGES, {"mcp_servers": [{}]}, "acts"),
+        (Api.RESPONSES, {"store": False, "conversation": "c"}, "acts"),
+        (Api.RESPONSES, {"store": False, "tools": [{"type": "code_interpreter"}]}, "acts"),
+        (Api.RESPONSES, {"store": False, "input": [{"type": "item_reference"}]}, "carries_state"),
+        (Api.CHAT, said({"type": "file", "file": {"file_id": "f"}}), "carries_state"),
+        (Api.CHAT, {"messages": [{"tool_calls": [{"extra_content": {"google": {}}}]}]}, "carries_state"),
+        (Api.MESSAGES, said({"type": "thinking", "signature": "s"}), "carries_state"),
+        (Api.MESSAGES, {"thinking": {"type": "enabled"}}, "creates_state"),
+        (Api.RESPONSES, {}, "creates_state"),
+    ],
+)
+def test_effects_at_the_provider(api, body, effect):
+    assert effects_of(api, body) == Effects(*(name == effect for name in Effects._fields))

@@ -1,0 +1,295 @@
+import gzip
+import json
+import random
+import socket
+import ssl
+import threading
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+import trustme
+
+from tests.support.corpus import corpus_rows
+from tests.support.raw_upstream import raw_upstream
+from tests.support.waiting import eventually
+
+CHAT = "/v1/chat/completions"
+TOKEN = b'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n'
+DONE = b"data: [DONE]\n\n"
+MIB = 1024 * 1024
+
+
+def pieces(data, sizes):
+    start = 0
+    while start < len(data):
+        yield data[start : (start := start + sizes())]
+
+
+@pytest.mark.parametrize("split", [False, True], ids=["whole", "in pieces of 1 to 7 bytes"])
+def test_recorded_exchanges_pass_byte_for_byte(relay, upstream, split):
+    rows, chance = corpus_rows("wire/exchanges.jsonl"), random.Random(0)
+    assert len(rows) == 210
+
+    def answer(wire):
+        row = rows[int(wire.seen.headers["x-row"])]
+        body, kind = (
+            row["response"].encode(),
+            [("content-type", row["content_type"])] if row["content_type"] else [],
+        )
+        if not split:
+            return wire.reply(body, row["status"], kind)
+        wire.start(row["status"], [*kind, ("transfer-encoding", "chunked")])
+        for piece in (*pieces(body, lambda: chance.randint(1, 7)), b""):
+            wire.chunk(piece)
+        return None
+
+    upstream.answer = answer
+    for number, row in enumerate(rows):
+        sent = json.dumps(row["request"], indent=1).encode()
+        response = relay.http.request(
+            row["method"], row["path"], content=sent, headers={"x-row": str(number)}
+        )
+        assert response.content == row["response"].encode(), row["id"]
+        assert (response.status_code, response.headers.get("content-type")) == (
+            row["status"],
+            row["content_type"],
+        )
+        assert (upstream.seen[-1].target, upstream.seen[-1].body) == (row["path"], sent)
+    eventually(lambda: len(relay.captures) == len(rows))
+    assert [capture.response.data for capture in relay.captures] == [row["response"].encode() for row in rows]
+
+
+def test_no_chunk_waits_for_the_next(relay, upstream):
+    received = threading.Semaphore(0)
+    parts = [TOKEN[:9], TOKEN[9:], "data: é".encode()[:-1], "é\n\n".encode()[1:], DONE]
+
+    def answer(wire):
+        wire.start_stream()
+        for part in (*parts, b""):
+            received.acquire()  # Only once the client has had what came before, the headers included.
+            wire.chunk(part)
+
+    upstream.answer = answer
+    with relay.http.stream("POST", CHAT, json={}) as response:
+        chunks = response.iter_raw()
+        for part in parts:
+            received.release()
+            assert next(chunks) == part
+        received.release()
+        assert list(chunks) == []
+
+
+def test_end_to_end_headers_pass_and_nothing_is_added(relay, upstream):
+    replied = [
+        ("retry-after-ms", "250"),
+        ("set-cookie", "a=1"),
+        ("set-cookie", "b=2"),
+        ("location", "/there"),
+    ]
+    upstream.answer = lambda wire: wire.reply(b"", 307, [*replied, ("connection", "x-hop"), ("x-hop", "1")])
+    relay.http.headers.clear()
+    sent = {
+        "authorization": "Bearer sk-1",
+        "x-name": "Zoë".encode(),
+        "x-cuelight-tag": "faq",
+        "te": "trailers",
+    }
+
+    response = relay.http.post(CHAT, content=b"{}", headers=sent)
+
+    assert upstream.seen[0].headers == {
+        "host": upstream.origin.removeprefix("http://"),
+        "authorization": "Bearer sk-1",
+        "x-name": "Zoë".encode().decode("latin-1"),
+        "content-length": "2",
+    }
+    assert response.status_code == 307
+    assert response.headers.multi_items()[:-2] == [*replied, ("content-length", "0")]
+    assert response.headers["x-cuelight-arm"] == "baseline"
+    assert relay.capture(response).labels.tag == "faq"
+
+
+def test_every_method_and_path_is_relayed(start_relay, upstream):
+    relay = start_relay(upstream__base_url=f"{upstream.origin}/api/v3")
+    for method, path, expected in [
+        ("GET", "/v1/models?after=a%2Fb&q=1+2", "/api/v3/models?after=a%2Fb&q=1+2"),
+        ("DELETE", "/v1/models/org%2Fft:1", "/api/v3/models/org%2Fft:1"),
+        ("HEAD", "/v1", "/api/v3"),
+        ("OPTIONS", "/v1beta/x", "/v1beta/x"),
+        ("PATCH", "/openai/deployments/d/x?api-version=1", "/openai/deployments/d/x?api-version=1"),
+        ("PUT", "/metrics", "/metrics"),
+    ]:
+        assert relay.http.request(method, path).status_code == 200
+        assert (upstream.seen[-1].method, upstream.seen[-1].target) == (method, expected)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_uploads_and_binary_replies_pass(relay, upstream, chunked):
+    audio = random.Random(0).randbytes(9 * MIB)
+    upstream.answer = lambda wire: wire.reply(wire.seen.body[::-1], headers=[("content-type", "audio/mpeg")])
+
+    response = relay.http.post(
+        "/v1/audio/speech", content=pieces(audio, lambda: 70_000) if chunked else audio
+    )
+
+    assert response.content == audio[::-1]
+    capture = relay.capture(response)
+    assert (capture.request.size, capture.response.size, capture.response.data) == (
+        len(audio),
+        len(audio),
+        b"",
+    )
+
+
+def test_a_compressed_reply_stays_compressed(relay, upstream):
+    packed = gzip.compress(b'{"choices": []}')
+    upstream.answer = lambda wire: wire.reply(packed, headers=[("content-encoding", "gzip")])
+    with relay.http.stream("POST", CHAT, json={}) as response:
+        assert b"".join(response.iter_raw()) == packed
+    assert relay.capture(response).response.encoding == "gzip"
+
+
+def test_a_body_too_large_to_keep_still_flows_and_keeps_its_ends(relay, upstream):
+    body = b"<" + b"x" * 5 * MIB + b">"
+    upstream.answer = lambda wire: wire.reply(wire.seen.body)
+    response = relay.http.post(CHAT, content=body)
+    assert response.content == body
+    capture = relay.capture(response)
+    for kept in (capture.request, capture.response):
+        assert (kept.cut, kept.size, kept.data[:2], kept.tail[-2:]) == (True, len(body), b"<x", b"x>")
+
+
+@pytest.mark.parametrize("ending", ["hang up", "end the body"])
+def test_a_stream_that_stops_short_breaks_the_clients_connection(relay, upstream, ending):
+    def answer(wire):
+        wire.start_stream()
+        wire.chunk(TOKEN)
+        wire.hang_up() if ending == "hang up" else wire.chunk(b"")
+
+    upstream.answer = answer
+    with pytest.raises(httpx.RemoteProtocolError):
+        relay.chat(stream=True)
+    assert eventually(lambda: relay.captures)[0].error == "broken_reply"
+
+
+@pytest.mark.parametrize("streaming", [False, True], ids=["before the reply", "mid-stream"])
+def test_a_client_that_leaves_closes_the_upstream_call(relay, upstream, streaming):
+    def answer(wire):
+        if streaming:
+            wire.start_stream()
+            wire.chunk(TOKEN)
+        wire.wait_for_hang_up()
+
+    upstream.answer = answer
+    with socket.create_connection(("127.0.0.1", relay.port)) as client:
+        client.sendall(
+            b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: 2\r\n\r\n{}"
+        )
+        eventually(lambda: client.recv(100) if streaming else upstream.seen)
+
+    eventually(upstream.hung_up.is_set)
+    [capture] = eventually(lambda: relay.captures)
+    assert (capture.error, capture.status) == ("client_left", 200 if streaming else 499)
+
+
+def test_a_client_that_leaves_after_the_last_event_has_not_aborted(relay, upstream):
+    def answer(wire):
+        wire.start_stream()
+        wire.chunk(TOKEN + DONE)
+        wire.wait_for_hang_up()
+
+    upstream.answer = answer
+    with relay.http.stream("POST", CHAT, json={}) as response:
+        next(response.iter_raw())
+    assert relay.capture(response).error is None
+
+
+def test_a_slow_reader_holds_the_upstream_back(relay, upstream):
+    stalled, written = threading.Event(), []
+
+    def answer(wire):
+        wire.start_stream()
+        wire.connection.settimeout(1)
+        with suppress(TimeoutError):
+            for _ in range(500):
+                written.append(wire.chunk(b"x" * MIB))
+        stalled.set()
+        wire.close_connection = True
+
+    upstream.answer = answer
+    before = psutil.Process(relay.process.pid).memory_info().rss
+    with relay.http.stream("POST", CHAT, json={}):
+        eventually(stalled.is_set)
+        assert len(written) < 100  # What the kernel's buffers hold.
+        assert psutil.Process(relay.process.pid).memory_info().rss - before < 30 * MIB
+
+
+def test_a_dropped_connection_is_never_retried(relay, upstream):
+    relay.chat()
+    upstream.answer = lambda wire: wire.hang_up()
+    assert relay.chat().status_code == 502
+    assert len(upstream.seen) == 2
+
+
+def test_usage_is_asked_for_and_its_chunk_removed(start_relay, upstream):
+    usage = b'data: {"choices":[],"usage":{"prompt_tokens":1}}\n\n'
+
+    def answer(wire):
+        wire.start_stream()
+        for piece in (*pieces(TOKEN + usage + DONE, lambda: 5), b""):
+            wire.chunk(piece)
+
+    upstream.answer = answer
+    relay = start_relay(upstream__request_usage=True)
+
+    response = relay.chat(stream=True)
+    assert response.content == TOKEN + DONE
+    assert json.loads(upstream.seen[0].body)["stream_options"] == {"include_usage": True}
+    assert usage in relay.capture(response).response.data
+    assert usage in relay.chat(stream=True, stream_options={"include_usage": True}).content
+
+
+@pytest.fixture
+def secure(cleanup, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    server = cleanup.enter_context(raw_upstream(tls=tls))
+    server.ca_file = str(tmp_path / "ca.pem")
+    authority.cert_pem.write_to_path(server.ca_file)
+    return server
+
+
+def test_an_https_upstream_must_be_trusted(start_relay, secure):
+    refused = start_relay(upstream__base_url=secure.origin).chat()
+    assert refused.status_code == 502
+    assert "upstream.ca_file" in refused.json()["error"]["message"]
+    assert secure.seen == []
+
+    assert start_relay(upstream__base_url=secure.origin, upstream__ca_file=secure.ca_file).chat().is_success
+
+
+def test_https_proxy_and_no_proxy_are_honoured(start_relay, secure, cleanup):
+    def pipe(source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+    def tunnel(wire):
+        wire.close_connection = True
+        with socket.create_connection(("127.0.0.1", secure.server_port)) as far:
+            wire.start(200)
+            threading.Thread(target=pipe, args=(far, wire.connection), daemon=True).start()
+            pipe(wire.connection, far)
+
+    proxy = cleanup.enter_context(raw_upstream(tunnel))
+    env = {"https_proxy": proxy.origin.replace("//", "//me:pw@"), "SSL_CERT_FILE": secure.ca_file}
+
+    assert start_relay(env | {"no_proxy": "127.0.0.1"}, upstream__base_url=secure.origin).chat().is_success
+    assert proxy.seen == []
+
+    assert start_relay(env | {"no_proxy": ""}, upstream__base_url=secure.origin).chat().is_success
+    [connect] = proxy.seen
+    assert (connect.method, connect.headers["proxy-authorization"]) == ("CONNECT", "Basic bWU6cHc=")
+    assert "proxy-authorization" not in secure.seen[-1].headers

@@ -1,0 +1,140 @@
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import msgspec
+import openai
+import pytest
+
+from tests.support.waiting import eventually
+
+HELLO = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}
+
+
+def sdk(relay):
+    return openai.OpenAI(base_url=f"{relay.origin}/v1", api_key="sk-caller-0123456789", max_retries=1)
+
+
+def test_the_sdk_retries_an_unreachable_upstream(start_relay):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        relay = start_relay(upstream__base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1?key=hush")
+        with pytest.raises(openai.InternalServerError) as raised:
+            sdk(relay).chat.completions.create(**HELLO)
+
+    assert (raised.value.status_code, raised.value.code) == (502, "upstream_unreachable")
+    assert "hush" not in raised.value.message
+    eventually(lambda: [capture.error for capture in relay.captures] == ["unreachable"] * 2)
+
+
+def test_the_sdk_does_not_retry_a_body_that_is_too_large(start_relay, upstream):
+    relay = start_relay(proxy__max_body_bytes=1000)
+    with pytest.raises(openai.APIStatusError) as raised:
+        sdk(relay).chat.completions.create(**HELLO, user="x" * 3_000_000)
+
+    assert (raised.value.status_code, raised.value.code) == (413, "request_too_large")
+    assert raised.value.request.headers["x-stainless-retry-count"] == "0"
+    for path in ("/v1/chat/completions", "/v1/files"):
+        assert relay.http.post(path, content=iter([b"x" * 600] * 2)).status_code == 413
+    assert upstream.seen == []
+
+
+def test_a_silent_upstream_times_out(start_relay, upstream):
+    upstream.answer = lambda wire: wire.wait_for_hang_up()
+    relay = start_relay(upstream__silence_seconds=0.2)
+    response = relay.chat()
+    assert (response.status_code, relay.capture(response).error) == (504, "timeout")
+    eventually(upstream.hung_up.is_set)
+
+
+def test_overload_is_refused_while_health_still_answers(start_relay, upstream):
+    go = threading.Event()
+    upstream.answer = lambda wire: go.wait() and wire.reply()
+    relay = start_relay(proxy__max_open_requests=2)
+    with ThreadPoolExecutor() as pool:
+        open_requests = [pool.submit(relay.chat) for _ in range(2)]
+        eventually(lambda: len(upstream.seen) == 2)
+        refused, health = relay.chat(), relay.http.get("/v1/cuelight/healthz")
+        go.set()
+
+    assert (refused.status_code, refused.headers["retry-after"], health.status_code) == (503, "1", 200)
+    assert [request.result().status_code for request in open_requests] == [200, 200]
+    assert relay.chat().status_code == 200
+
+
+def test_a_stalled_recorder_costs_text_then_records_and_never_a_request(start_relay):
+    relay = start_relay(proxy__max_backlog_bytes=1_000_000)
+    relay.recording.clear()
+    assert all(relay.chat("x" * 100_000).is_success for _ in range(60))
+    relay.recording.set()
+
+    eventually(lambda: len(relay.captures) + sum(count for _, count in relay.dropped) == 60)
+    assert {capture.request.cut for capture in relay.captures} == {False, True}
+    assert {reason for reason, _ in relay.dropped} == {"relay_backlog_full"}
+
+
+def test_draining_finishes_open_requests_and_hands_over_their_records(start_relay, upstream):
+    go = threading.Event()
+
+    def answer(wire):
+        return wire.wait_for_hang_up() if b"stuck" in wire.seen.body else go.wait() and wire.reply()
+
+    def refuses_connections():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", relay.port))
+
+    upstream.answer = answer
+    relay = start_relay(proxy__drain_seconds=3)
+    with ThreadPoolExecutor() as pool:
+        slow, stuck = pool.submit(relay.chat), pool.submit(relay.chat, "stuck")
+        eventually(lambda: len(upstream.seen) == 2)
+        relay.process.terminate()
+        eventually(refuses_connections)
+        go.set()
+
+    assert (slow.result().status_code, stuck.result().status_code) == (200, 503)
+    assert relay.process.wait() == 0
+    assert sorted(capture.status for capture in relay.captures) == [200, 503]
+
+
+def test_a_key_that_is_echoed_never_reaches_the_recorder(relay, upstream):
+    key = "opaque-0123456789"
+    upstream.answer = lambda wire: wire.reply(f'{{"error": "bad key {key}"}}'.encode(), 401)
+    response = relay.http.post(f"/v1/chat/completions?key={key}", json={"k": key}, headers={"api-key": key})
+    assert key in response.text
+    assert key.encode() not in msgspec.msgpack.encode(relay.capture(response))
+
+
+def test_a_held_key_is_not_spent_for_a_web_page(start_relay, upstream):
+    relay = start_relay({"KEY": "sk-held"}, upstream__api_key_env="KEY")
+    for foreign in ({"origin": "https://site.example"}, {"host": "rebound.example"}, {"origin": "null"}):
+        assert relay.chat(headers=foreign).status_code == 403
+    assert upstream.seen == []
+
+    relay.chat(headers={"authorization": "Bearer placeholder"})
+    relay.http.post("/v1/messages", json={}, headers={"x-api-key": "placeholder"})
+    assert upstream.seen[0].headers["authorization"] == "Bearer sk-held"
+    assert upstream.seen[1].headers["x-api-key"] == "sk-held"
+
+
+def test_client_keys_are_required_and_go_no_further(start_relay, upstream):
+    relay = start_relay({"KEYS": "one, two"}, proxy__client_keys_env="KEYS")
+    assert relay.chat(headers={"authorization": "Bearer three"}).status_code == 401
+    assert relay.http.post("/v1/cuelight/feedback", json={"conversation": "c"}).status_code == 401
+
+    assert relay.chat(headers={"authorization": "Bearer two"}).is_success
+    assert relay.chat(headers={"authorization": "Bearer sk-own", "x-cuelight-key": "one"}).is_success
+    assert [seen.headers.get("authorization") for seen in upstream.seen] == [None, "Bearer sk-own"]
+    assert "x-cuelight-key" not in upstream.seen[1].headers
+
+
+def test_feedback_is_checked_and_passed_to_the_recorder(relay, upstream):
+    def give(**feedback) -> httpx.Response:
+        return relay.http.post("/v1/cuelight/feedback", json=feedback)
+
+    assert "`id`" in give(score=1).json()["error"]["message"]
+    assert "$.score" in give(conversation="c", score=5).json()["error"]["message"]
+    assert give(conversation="c", score=-1).is_success
+    assert [feedback.request.score for feedback in eventually(lambda: relay.feedback)] == [-1]
+    assert upstream.seen == []
