@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cuelight_cli.admin_client import AdminClient
+from cuelight_core.calibration.standing import Run
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from msgspec import convert
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from pydantic import BaseModel, ConfigDict, Field
 
+from cuelight_control.case_requests import reviewed_sample
 from cuelight_control.retention import text_since_ms
 from cuelight_control.verdicts.rates import UNIT
 from cuelight_control.verdicts.texts import (
@@ -36,7 +37,7 @@ from cuelight_core.privacy import Redactor
 from cuelight_core.queue import Outbox
 from cuelight_core.records.ids import ID_PATTERN, minted_at_ms
 from cuelight_core.records.label import Label
-from cuelight_core.records.sample import Sample, SampleReason
+from cuelight_core.records.sample import Sample
 from cuelight_core.records.score import Mode, Outcome, Score
 from cuelight_core.store import Store
 
@@ -157,18 +158,9 @@ class Review:
         return Item(id=score.exchange, mode=score.mode, answers=answers, **show_prompt(judged.dialog.prompt))
 
     def _for_the_feed(self, judged: Judged, new: NewLabel) -> Sample:
-        score = judged.score
-        return Sample(
-            exchange=score.exchange,
-            at_ms=score.at_ms,
-            reason=SampleReason.LABEL,
-            dialog=judged.dialog,
-            baseline_answer=judged.baseline_answer,
-            expected=self._redactor.text(new.expected),
-            comment=self._redactor.text(new.comment),
-            arm=score.arm,
-            tag=score.tag,
-            user=score.user,
-            conversation=score.conversation,
-            rollout=score.rollout,
+        text_since = text_since_ms(self._privacy)
+        sample = reviewed_sample(
+            self._store, self._redactor, new.id, text_since, expected=new.expected, comment=new.comment
         )
+        # A case asks what the app asked, and not the candidate's patched prompt.
+        return replace(sample, dialog=judged.dialog, baseline_answer=judged.baseline_answer)
