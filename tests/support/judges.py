@@ -42,3 +42,21 @@ def fair_judge(call, **reply):
         return verdict(call, passed="BAD" not in shown["answer"], **reply)
     a_is_bad, b_is_bad = "BAD" in shown["answer_a"], "BAD" in shown["answer_b"]
     return verdict(call, winner="tie" if a_is_bad == b_is_bad else "AB"[a_is_bad], **reply)
+
+
+def labelled_answers(count=40):
+    """Rows of a labels file with which `fair_judge` agrees."""
+    kinds = [{"answer": "Fine.", "label": "pass"}, {"answer": "BAD", "label": "fail"}]
+    return [{"id": f"s{n}", "input": f"Question {n}?"} | kinds[n % 2] for n in range(count)]
+
+
+def labelled_pairs(count=40):
+    kinds = [{"answer_a": "Fine.", "answer_b": "BAD", "label": "A"}]
+    kinds += [{"answer_a": "BAD", "answer_b": "Fine.", "label": "B"}]
+    return [{"id": f"p{n}", "input": f"Question {n}?"} | kinds[n % 2] for n in range(count)]
+
+
+def write_rows(folder, rows):
+    file = folder / "labels.jsonl"
+    file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return file
