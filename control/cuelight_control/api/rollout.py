@@ -1,16 +1,15 @@
 """The rollout's state, evidence and verbs."""
 
-import asyncio
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from cuelight_control.report import Report, as_html, as_markdown, gather_report
 from cuelight_control.rollout import Controller
-from cuelight_control.rollout.funnel import Funnel, read_funnel
+from cuelight_control.rollout.funnel import Funnel
 from cuelight_control.rollout.ledger import Entry
-from cuelight_control.rollout.queries import CLOCK_SKEW_MS
 from cuelight_control.rollout.state import Phase
 from cuelight_control.rollout.status import Status
 from cuelight_control.rollout.verbs import Verb
@@ -58,7 +57,17 @@ def router(controller: Controller) -> APIRouter:
     @routes.get("/api/rollout/funnel")
     async def funnel(rollout: str | None = None) -> Funnel:
         """Where the requests of a rollout went. By default, of the latest."""
-        return await funnel_of(controller, rollout)
+        return await controller.funnel(rollout)
+
+    @routes.get("/api/rollout/report", response_model=Report)
+    async def report(
+        format: Literal["json", "markdown", "html"] = "json", rollout: str | None = None, text: bool = False
+    ) -> Report | Response:
+        """A rollout's evidence as one document. With `text`, it quotes the examples."""
+        found = await gather_report(controller, rollout, text)
+        if format == "json":
+            return found
+        return Response((as_html if format == "html" else as_markdown)(found), media_type=f"text/{format}")
 
     @routes.get("/api/rollout/verdict")
     @routes.post("/api/rollout/verdict")
@@ -86,15 +95,8 @@ def router(controller: Controller) -> APIRouter:
     return routes
 
 
-async def funnel_of(controller: Controller, rollout: str | None = None) -> Funnel:
-    rollout = rollout or controller.status().rollout
-    entries = controller.log(rollout) if rollout else []
-    since_ms = entries[0].at_ms - CLOCK_SKEW_MS if entries and entries[0].event == "start" else 0
-    return await asyncio.to_thread(read_funnel, controller.store, rollout, since_ms)
-
-
 def verdict_of(status: Status, candidate: str | None) -> VerdictReply:
-    if candidate in (None, status.candidate):
+    if candidate in (None, status.candidate, status.digest):
         return VerdictReply(
             _OUTCOMES.get(status.state, "pending"), status.candidate, status.state, status.reason
         )

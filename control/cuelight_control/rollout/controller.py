@@ -14,9 +14,11 @@ from cuelight_control.rollout import metrics
 from cuelight_control.rollout.admission import require_prices
 from cuelight_control.rollout.check import check, find_trouble
 from cuelight_control.rollout.decide import Decision
+from cuelight_control.rollout.funnel import Funnel, read_funnel
 from cuelight_control.rollout.gates import terms_of
 from cuelight_control.rollout.keeper import Keeper
 from cuelight_control.rollout.ledger import Entry, Ledger, back_up, restore
+from cuelight_control.rollout.queries import CLOCK_SKEW_MS
 from cuelight_control.rollout.state import ACTIVE, Event, Phase, Rollout, State, new_rollout
 from cuelight_control.rollout.status import Status
 from cuelight_control.rollout.verbs import Verb, interpret
@@ -64,7 +66,7 @@ class Controller:
         """Raises `UserError`, and keeps the old config, if the new one names a missing file or variable."""
         wanted = config.patch(config.rollout.candidate) if config.rollout.candidate else None
         self._notifier.configure(config.rollout.webhooks)
-        self._config, self._wanted, self._keeper.settings = config, wanted, config.rollout
+        self.config, self._wanted, self._keeper.settings = config, wanted, config.rollout
         self._config_is_new = True
         self._wake.set()
 
@@ -89,10 +91,17 @@ class Controller:
     def log(self, rollout: str | None = None, limit: int = 200) -> list[Entry]:
         return self._ledger.entries(rollout, limit)
 
+    async def funnel(self, rollout: str | None = None) -> Funnel:
+        """Of the latest rollout, unless one is named."""
+        rollout = rollout or self.status().rollout
+        starts = [entry.at_ms for entry in self.log(rollout) if entry.event is Event.START] if rollout else []
+        since_ms = min(starts, default=CLOCK_SKEW_MS) - CLOCK_SKEW_MS
+        return await asyncio.to_thread(read_funnel, self.store, rollout, since_ms)
+
     async def start(self, candidate: str | None = None, reason: str = "") -> Status:
-        if not (name := candidate or self._config.rollout.candidate):
+        if not (name := candidate or self.config.rollout.candidate):
             raise UserError("name the candidate to start, or set rollout.candidate")
-        rollout = await self._admit(self._config.patch(name))
+        rollout = await self._admit(self.config.patch(name))
         if (current := self._keeper.state.rollout) and current.phase in ACTIVE:
             raise UserError(f"the rollout of {current.patch.name} is {current.phase}; roll it back first")
         self._keeper.notice = ""
@@ -117,7 +126,7 @@ class Controller:
             task = asyncio.current_task()
             if not (task and task.cancelling()):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), self._config.rollout.check_seconds)
+                    await asyncio.wait_for(self._wake.wait(), self.config.rollout.check_seconds)
 
     async def step(self) -> None:
         """Bring the state in line with the config and the evidence, once."""
@@ -128,9 +137,9 @@ class Controller:
             if state.recovered:
                 keeper.record(state, Decision(Event.RECOVER, _RECOVERED), "controller")
         if self._config_is_new:
-            config = self._config
+            config = self.config
             await self._follow_config()
-            self._config_is_new = self._config is not config
+            self._config_is_new = self.config is not config
         keeper.publish()
         self.ready.set()
         rollout = keeper.state.rollout
@@ -151,7 +160,7 @@ class Controller:
             self._backed_up = _essence(state)
 
     async def _admit(self, patch: Patch) -> Rollout:
-        config = self._config
+        config = self.config
         terms = terms_of(config.rollout)
         await asyncio.to_thread(require_prices, config, terms, self._keeper.state.baseline, patch)
         return new_rollout(patch, terms, now_ms(), vetted=not config.rollout.eval_first)
@@ -199,7 +208,7 @@ class Controller:
         try:
             if self._evaluate is None:
                 raise UserError("this process cannot run them")
-            failure = await self._evaluate(self._config, self._keeper.state.baseline, rollout.patch)
+            failure = await self._evaluate(self.config, self._keeper.state.baseline, rollout.patch)
         except UserError as error:
             decision = Decision(Event.ABANDON, f"The regression cases could not be run: {error}")
         else:
@@ -211,7 +220,7 @@ class Controller:
             self._wake.set()
 
     async def _check(self, rollout: Rollout) -> None:
-        keeper, config = self._keeper, self._config
+        keeper, config = self._keeper, self.config
         try:
             with metrics.CHECK_SECONDS.time():
                 backlog = await asyncio.to_thread(self._backlog_seconds)
@@ -225,7 +234,7 @@ class Controller:
         keeper.trouble = trouble
         if not trouble:
             keeper.fresh_at = time.monotonic()
-        if keeper.state.rollout is not rollout or self._config is not config:
+        if keeper.state.rollout is not rollout or self.config is not config:
             return  # An operator or the config got there first.
         decision = found.decision
         if rollout.watching and decision.event is not Event.UNDO:

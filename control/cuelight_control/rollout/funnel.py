@@ -9,6 +9,8 @@ from cuelight_control.rollout.measures import ARM_FAILED, IS_CANDIDATE
 from cuelight_core.routing.plan import Mirror
 from cuelight_core.store import Store
 
+STEPS = ("seen", "eligible", "sampled", "mirrored", "paired", "judged")
+
 _EXCHANGES = f"""
     SELECT notEmpty(shadow_of) AS is_shadow, ineligible_reason, mirror, {IS_CANDIDATE} AS is_candidate,
         count() AS requests, countIf({ARM_FAILED}) AS failures, countIf(fallback != '') AS fallbacks,
@@ -65,7 +67,7 @@ def read_funnel(store: Store, rollout: str | None, since_ms: int = 0) -> Funnel:
         return Funnel()
     groups = store.select(_Group, _EXCHANGES, rollout=rollout, since_ms=since_ms)
     live, shadows = [g for g in groups if not g.is_shadow], [g for g in groups if g.is_shadow]
-    losses = {step: Counter[str]() for step in ("eligible", "sampled", "mirrored", "paired", "judged")}
+    losses = {step: Counter[str]() for step in STEPS}
     for group in live:
         if group.ineligible_reason:
             losses["eligible"][group.ineligible_reason] += group.requests

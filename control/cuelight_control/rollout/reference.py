@@ -17,7 +17,7 @@ from cuelight_control.rollout.measures import (
 from cuelight_control.rollout.state import Rollout
 from cuelight_control.rollout.sums import Rows
 from cuelight_core.config.rollout import RolloutConfig
-from cuelight_core.stats.sequence import Sums
+from cuelight_core.stats.sequence import MAX_WEIGHT, Sums
 from cuelight_core.store import Store
 
 # Where costs are nearly constant, a cap at their p99 would make any rise invisible.
@@ -26,18 +26,19 @@ _SCALES = {
     "cost_cap": f"greatest({quantile(0.99, COST, PRICED)}, {_LEAST_CAP})",
     "stream_p99": quantile(0.99, TIMES["first_token"], answers_for("first_token")),
     "plain_p99": quantile(0.99, TIMES["latency"], f"{ANSWERED} AND NOT stream"),
-    **P95S,
 }
 _WARMUPS_READ = 20
+# Or one heavy user's habits would set the margins.
+_AS_GATES_WEIGH = f"ORDER BY cityHash64(id) LIMIT {MAX_WEIGHT} BY cluster"
 
 
 def measure_reference(store: Store, rows: Rows, rollout: Rollout, settings: RolloutConfig) -> Reference:
-    def read(rows: Rows, figures: dict[str, str]) -> dict[str, float]:
+    def read(rows: Rows, figures: dict[str, str], thinning: str = "") -> dict[str, float]:
         """The figures that the baseline's latest rows can give."""
         size = min(_WARMUPS_READ * settings.warmup_requests, settings.max_evidence_requests)
         columns = "".join(f", {sql} AS of_{name}" for name, sql in figures.items())
         latest = f"SELECT * {rows.sql} AND NOT {IS_CANDIDATE} ORDER BY at_ms DESC LIMIT {size}"
-        sql = f"SELECT count() AS requests{columns} FROM ({latest})"
+        sql = f"SELECT count() AS requests{columns} FROM (SELECT * FROM ({latest}) {thinning})"
         row = store.select(dict[str, float | None], sql, **rows.parameters)[0]
         return {name.removeprefix("of_"): value for name, value in row.items() if value is not None}
 
@@ -46,8 +47,10 @@ def measure_reference(store: Store, rows: Rows, rollout: Rollout, settings: Roll
         gate: f"if(countIf({m.counts}) >= {_enough(settings)}, avgIf({m.y}, {m.counts}), NULL)"
         for gate, m in measures.items()
     }
-    found = read(rows.where(SETTLED), {gate: sql for gate, sql in rates.items() if gate in LATER_TURN})
-    found |= read(rows, _SCALES | {gate: sql for gate, sql in rates.items() if gate not in LATER_TURN})
+    later = {gate: sql for gate, sql in rates.items() if gate in LATER_TURN}
+    found = read(rows.where(SETTLED), later, _AS_GATES_WEIGH) if later and not rollout.in_shadow else {}
+    found |= read(rows, P95S | {gate: rates[gate] for gate in rates.keys() - later}, _AS_GATES_WEIGH)
+    found |= read(rows, _SCALES)
     return Reference(
         requests=int(found["requests"]),
         rates={gate: found[gate] for gate in rates if gate in found},

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from msgspec import json
 
 from cuelight_control.rollout.decide import Decision
+from cuelight_control.rollout.display import ShownGate, show
 from cuelight_control.rollout.evidence import Evidence
 from cuelight_control.rollout.gates import Stage
-from cuelight_control.rollout.readings import Reading
 from cuelight_control.rollout.state import Phase, Rollout, State
+from cuelight_control.rollout.wording import duration
 from cuelight_core.routing.plan import Patch, Plan
 
 
@@ -26,9 +27,10 @@ class Status:
     state: Phase
     stage: Stage | int | None = None
     reason: str
-    gates: tuple[Reading, ...] = ()
+    gates: tuple[ShownGate, ...] = ()
     requests_remaining: int | None = None  # Eligible requests until this stage should pass.
     seconds_remaining: float | None = None
+    time_remaining: str = ""  # The same, in words.
     rollout: str | None = None
     digest: str | None = None
     stages: tuple[Stage | int, ...] = ()
@@ -81,9 +83,10 @@ def status_of(
         state=rollout.phase,
         stage=stage_of(rollout),
         reason=decision.reason,
-        gates=decision.gates,
+        gates=tuple(map(show, decision.gates)),
         requests_remaining=decision.requests_remaining,
         seconds_remaining=remaining,
+        time_remaining="" if remaining is None else duration(remaining),
         rollout=rollout.id,
         digest=rollout.patch.digest,
         stages=tuple(map(shown_stage, rollout.terms.stages)),
@@ -116,4 +119,4 @@ def how_to_retire(patch: Patch) -> str:
     scope = (f" for {patch.match_model}" if patch.match_model else "") + (
         f" tagged {patch.match_tag}" if patch.match_tag else ""
     )
-    return f"In the app's requests{scope}: {', '.join(changes)}."
+    return f"To retire the patch, in the app's requests{scope}: {', '.join(changes)}."

@@ -1,0 +1,224 @@
+"""`cuelight rollout`: see and steer the rollout."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
+from typing import Annotated, Any
+
+import typer
+
+from cuelight_cli.options import DEFAULT_ADMIN_URL, AdminUrl, AsJson
+from cuelight_core.errors import UserError
+
+command = typer.Typer(help="See and steer the rollout of a candidate.", no_args_is_help=True)
+
+Reason = Annotated[str, typer.Option(help="Why, for the audit log.")]
+Only = Annotated[str | None, typer.Option("--candidate", help="Only this candidate, by name or digest.")]
+
+_ENDED = ("promoted", "rolled_back", "inconclusive")
+_POLL_SECONDS = 0.5
+_RESTART_SECONDS = 120  # How long a command that follows a rollout bears with a controller that is away.
+
+
+@command.command()
+def start(
+    name: Annotated[str | None, typer.Argument(help="The candidate. Default: rollout.candidate.")] = None,
+    candidate: Annotated[str | None, typer.Option(hidden=True)] = None,
+    reason: Reason = "",
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Start a new rollout, also of a candidate that has run before."""
+    _order("start", name or candidate, reason, admin_url, as_json)
+
+
+@command.command()
+def status(
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep it up to date until the rollout ends.")
+    ] = False,
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show the stage, the gates and what remains."""
+    statuses = _follow(admin_url)
+    if not watch:
+        _show(next(statuses), as_json)
+    elif as_json or not sys.stdout.isatty():
+        for changed in _changes(_until_ended(statuses)):
+            _show(changed, as_json)
+    else:
+        from rich.live import Live
+
+        from cuelight_cli.rollout_view import draw
+
+        with Live(auto_refresh=False) as live:
+            for current in _until_ended(statuses):
+                live.update(draw(current, live.console.width), refresh=True)
+
+
+@command.command()
+def wait(
+    candidate: Only = None,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Give up after this many seconds.")] = None,
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Wait for the verdict. Exits 0 if promoted, 1 if rolled back or inconclusive, 2 if there was none."""
+    from cuelight_cli.rollout_view import headline
+
+    give_up = time.monotonic() + timeout if timeout is not None else float("inf")
+    followed, told = None, None
+    for current in _follow(admin_url, give_up):
+        if (
+            followed is None
+            and current["rollout"]
+            and candidate in (None, current["candidate"], current["digest"])
+        ):
+            followed = current["rollout"]
+        if followed is None and candidate is None:
+            raise UserError(f"there is no rollout to wait for. {current['reason']}")
+        if followed and followed != current["rollout"]:
+            current = _last_word_on(followed, admin_url)
+        if followed and current["state"] in _ENDED:
+            print(json.dumps(current) if as_json else f"{headline(current)}\n{_line(current['reason'])}")
+            raise typer.Exit(0 if current["state"] == "promoted" else 1)
+        if followed and told != headline(current).plain:
+            told = headline(current).plain
+            print(told, file=sys.stderr)
+    raise UserError(f"no verdict within {timeout:g} s; {told or f'no rollout of {candidate} has started'}")
+
+
+@command.command()
+def promote(
+    candidate: Only = None,
+    reason: Reason = "",
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Move one stage on, waiving the gates that are not yet known."""
+    _order("promote", candidate, reason, admin_url, as_json)
+
+
+@command.command()
+def pause(
+    candidate: Only = None,
+    reason: Reason = "",
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Send all traffic to the baseline, and keep the evidence."""
+    _order("pause", candidate, reason, admin_url, as_json)
+
+
+@command.command()
+def resume(
+    candidate: Only = None,
+    reason: Reason = "",
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Go on from where the rollout was paused."""
+    _order("resume", candidate, reason, admin_url, as_json)
+
+
+@command.command()
+def rollback(
+    candidate: Only = None,
+    reason: Reason = "",
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """End the rollout, or undo its promotion. An earlier promotion must be named with --candidate."""
+    _order("rollback", candidate, reason, admin_url, as_json)
+
+
+@command.command()
+def log(
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="Show this many of the latest.")] = 50,
+    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+    as_json: AsJson = False,
+) -> None:
+    """List the decisions, oldest first."""
+    from cuelight_cli.admin_client import AdminClient
+
+    entries = AdminClient(admin_url).get("/api/rollout/log", limit=limit)
+    if as_json:
+        print(json.dumps(entries))
+        return
+    for entry in entries:
+        when = datetime.fromtimestamp(entry["at_ms"] / 1000, UTC)
+        print(f"{when:%F %TZ}  {entry['rollout']}  {_line(entry['candidate'])}  {_line(entry['reason'])}")
+    if not entries:
+        print("No rollout has run.")
+
+
+def _order(verb: str, candidate: str | None, reason: str, admin_url: str, as_json: bool) -> None:
+    from cuelight_cli.admin_client import AdminClient
+
+    _show(
+        AdminClient(admin_url).post(f"/api/rollout/{verb}", {"candidate": candidate, "reason": reason}),
+        as_json,
+    )
+
+
+def _show(current: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(current), flush=True)
+        return
+    from rich.console import Console
+
+    from cuelight_cli.rollout_view import draw
+
+    # In a log, a sentence stays on one line, where grep finds it.
+    console = Console(width=None if sys.stdout.isatty() else 2000)
+    console.print(draw(current, console.width))
+
+
+def _line(text: str) -> str:
+    from cuelight_core.cases.showing import one_line
+
+    return one_line(text)
+
+
+def _follow(admin_url: str, give_up: float = float("inf")) -> Iterator[dict[str, Any]]:
+    """The status, again and again. Once it has answered, the controller may restart."""
+    from cuelight_cli.admin_client import AdminClient
+
+    admin = AdminClient(admin_url)
+    yield admin.get("/api/rollout")
+    heard = time.monotonic()
+    while time.monotonic() < give_up:
+        time.sleep(_POLL_SECONDS)
+        try:
+            current = admin.get("/api/rollout")
+        except UserError:
+            if time.monotonic() - heard > _RESTART_SECONDS:
+                raise
+        else:
+            heard = time.monotonic()
+            yield current
+
+
+def _until_ended(statuses: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for current in statuses:
+        yield current
+        if current["state"] in _ENDED:
+            return
+
+
+def _changes(statuses: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    return (next(alike) for _, alike in groupby(statuses, itemgetter("rollout", "state", "stage", "reason")))
+
+
+def _last_word_on(rollout: str, admin_url: str) -> dict[str, Any]:
+    """How a rollout ended, when the next has already begun."""
+    from cuelight_cli.admin_client import AdminClient
+
+    if entries := AdminClient(admin_url).get("/api/rollout/log", rollout=rollout, limit=1):
+        return dict(entries[0])
+    raise UserError(f"the controller has lost its state, and with it the rollout {rollout}")

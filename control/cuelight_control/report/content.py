@@ -1,0 +1,104 @@
+"""What a report holds."""
+
+import asyncio
+from dataclasses import dataclass
+from itertools import pairwise
+
+from cuelight_control.retention import text_since_ms
+from cuelight_control.rollout import Controller
+from cuelight_control.rollout.display import ShownGate, show
+from cuelight_control.rollout.funnel import Funnel
+from cuelight_control.rollout.ledger import Entry
+from cuelight_control.rollout.state import Phase
+from cuelight_control.rollout.wording import stage_name
+from cuelight_control.traffic.detail import ExchangeDetail, read_exchange
+from cuelight_core.errors import UserError
+from cuelight_core.store import Store
+
+
+@dataclass(frozen=True)
+class StageEvidence:
+    stage: str
+    gates: tuple[ShownGate, ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    question: str = ""
+    candidate: str = ""
+    baseline: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    rollout: str
+    candidate: str
+    state: Phase
+    stage: str
+    reason: str
+    warnings: tuple[str, ...]
+    stages: tuple[StageEvidence, ...]  # Each as it last stood, the latest first.
+    examples: tuple[Example, ...]
+    funnel: Funnel
+    log: tuple[Entry, ...]
+
+
+async def gather_report(
+    controller: Controller, rollout: str | None = None, with_text: bool = False
+) -> Report:
+    """Of the latest rollout, unless one is named. Reports get passed around, so text must be asked for."""
+    status = controller.status()
+    rollout = rollout or status.rollout
+    if not rollout or not (log := controller.log(rollout, limit=10_000)):
+        raise UserError(f"there is no rollout {rollout}" if rollout else "no rollout has run yet")
+    last, is_latest = log[-1], rollout == status.rollout
+    # An entry names the stage that it led to, and holds the gates of the stage before.
+    seen = {
+        _stage(before): tuple(map(show, entry.gates))
+        for before, entry in pairwise(log)
+        if entry.gates and entry.event != "settle"
+    }
+    if is_latest and status.gates and status.ended_ms is None:
+        seen[_stage(last)] = status.gates
+    since_ms = text_since_ms(controller.config.privacy)
+    examples = [
+        await asyncio.to_thread(_example, controller.store, example, since_ms)
+        if with_text
+        else Example(example)
+        for example in last.examples
+    ]
+    return Report(
+        rollout=rollout,
+        candidate=last.candidate,
+        state=last.state,
+        stage=_stage(last),
+        reason=status.reason if is_latest else last.reason,
+        warnings=status.warnings if is_latest else (),
+        stages=tuple(StageEvidence(stage, gates) for stage, gates in reversed(seen.items())),
+        examples=tuple(examples),
+        funnel=await controller.funnel(rollout),
+        log=tuple(log),
+    )
+
+
+def _stage(entry: Entry) -> str:
+    return stage_name(entry.stage or 0)
+
+
+def _example(store: Store, exchange_id: str, since_ms: int) -> Example:
+    found = read_exchange(store, exchange_id, since_ms)
+    if found is None:
+        return Example(exchange_id)
+    live = read_exchange(store, found.shadow_of, since_ms) if found.shadow_of else None
+    question = next((turn.content for turn in reversed((live or found).messages) if turn.role == "user"), "")
+    if found.fallback:
+        return Example(exchange_id, question, f"Failed: {found.fallback}", _answer(found))
+    return Example(exchange_id, question, _answer(found), _answer(live) if live else "")
+
+
+def _answer(exchange: ExchangeDetail) -> str:
+    calls = " ".join(f"{call.name}({call.arguments})" for call in exchange.tool_calls)
+    return (
+        exchange.text or exchange.refusal or calls or (f"Failed: {exchange.error}" if exchange.error else "")
+    )

@@ -1,0 +1,110 @@
+"""A report as Markdown, or as one HTML file that loads nothing."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from cuelight_control.report.content import Report
+from cuelight_control.rollout.display import ShownGate
+from cuelight_control.rollout.funnel import STEPS, Funnel
+from cuelight_core.cases.showing import one_line
+from cuelight_core.markdown import code, table
+
+_EXCERPT = 600
+_GATE_COLUMNS = (
+    "Gate",
+    "Verdict",
+    "Baseline",
+    "Candidate",
+    "Difference",
+    "Interval",
+    "Margin",
+    "Conversations",
+    "Note",
+)
+_LEGEND = (
+    "Higher is worse. Intervals stay valid however often they were checked. For a time, the difference is in "
+    "the share of requests slower than the baseline's p95."
+)
+
+
+def as_markdown(report: Report) -> str:
+    blocks = [
+        f"## Rollout of {code(report.candidate)}: {_words(report.state)} at {report.stage}",
+        code(report.reason),
+        *(f"**Warning:** {code(warning)}" for warning in report.warnings),
+    ]
+    for stage in report.stages:
+        rows = ([*_cells(gate), code(gate.note)] for gate in stage.gates)
+        blocks += [f"### Gates at {stage.stage}", table(_GATE_COLUMNS, rows)]
+    blocks += [_LEGEND] if report.stages else []
+    if report.examples:
+        lines = (
+            f"- {code(example.id)}" + "".join(f"\n  - {part}: {code(text, _EXCERPT)}" for part, text in parts)
+            for example in report.examples
+            for parts in [_parts(example.question, example.candidate, example.baseline)]
+        )
+        blocks += ["### Examples", "\n".join(lines)]
+    losses = ([step, count, code(lost)] for step, count, lost in _funnel_rows(report.funnel))
+    blocks += ["### Requests", table(("Step", "Requests", "Lost before it"), losses), _traffic(report.funnel)]
+    decisions = ([_moment(e.at_ms), _words(e.event), e.actor, code(e.reason)] for e in report.log)
+    blocks += [
+        "### Decisions",
+        table(("When", "Event", "By", "Reason"), decisions),
+        f"Rollout {code(report.rollout)}.",
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_html(report: Report) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    pages.filters.update(
+        words=_words, moment=_moment, cells=_cells, excerpt=lambda text: one_line(text, _EXCERPT)
+    )
+    return pages.get_template("report.html").render(
+        report=report,
+        columns=_GATE_COLUMNS,
+        legend=_LEGEND,
+        funnel=_funnel_rows(report.funnel),
+        traffic=_traffic(report.funnel),
+        parts=_parts,
+    )
+
+
+def _cells(gate: ShownGate) -> list[str]:
+    text, sample = gate.text, f"{gate.clusters:,}" if gate.clusters else "-"
+    values = (text.baseline, text.candidate, text.difference, text.interval, text.margin)
+    return [gate.name, _words(gate.verdict), *values, sample]
+
+
+def _parts(*texts: str) -> list[tuple[str, str]]:
+    return [
+        (part, text) for part, text in zip(("Question", "Candidate", "Baseline"), texts, strict=True) if text
+    ]
+
+
+def _funnel_rows(funnel: Funnel) -> Iterator[tuple[str, str, str]]:
+    for step in STEPS:
+        lost = ", ".join(
+            f"{count:,} {_words(reason)}" for reason, count in funnel.losses.get(step, {}).items()
+        )
+        yield step, f"{getattr(funnel, step):,}", lost
+
+
+def _traffic(funnel: Funnel) -> str:
+    text = f"Live requests for the candidate: {funnel.canary:,}, of which {funnel.fallbacks:,} fell back."
+    if funnel.same_tools is not None:
+        text += f" Of pairs with a tool call, {funnel.same_tools:.0%} chose the same tools"
+        text += (
+            "." if funnel.same_arguments is None else f", and {funnel.same_arguments:.0%} the same arguments."
+        )
+    return text
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _moment(at_ms: int) -> str:
+    return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
