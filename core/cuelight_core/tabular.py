@@ -40,7 +40,10 @@ def read_rows(path: Path, columns: Collection[str]) -> Iterator[tuple[int, dict[
         yield from _table_rows(path, columns)
     else:
         for number, row in read_json_lines(path):
-            yield number, {field_name(key): value for key, value in row.items()}
+            named = {field_name(key): value for key, value in row.items()}
+            if len(named) < len(row) and (name := _repeated([field_name(key) for key in row], columns)):
+                raise UserError(f"{path}, line {number}: `{name}` is given twice")
+            yield number, named
 
 
 def structured(value: Any) -> Any:
@@ -90,6 +93,10 @@ def _find_header(path: Path, text: str, columns: Collection[str]) -> tuple[str, 
     )
     if not {*header} & {*columns}:
         raise UserError(f"{path} has no header row; it needs columns such as {', '.join(list(columns)[:3])}")
-    if twice := [name for name in header if name in columns and header.count(name) > 1]:
-        raise UserError(f"{path} has two columns named {twice[0]}")
+    if name := _repeated(header, columns):
+        raise UserError(f"{path} has two columns named {name}")
     return separator, index, header
+
+
+def _repeated(names: list[str], columns: Collection[str]) -> str | None:
+    return next((name for name in columns if names.count(name) > 1), None)

@@ -64,12 +64,36 @@ TOOLS = {"tools": [LOOKUP]}
 @pytest.mark.parametrize(
     ("failed", "verdict", "labelled_by", "category", "good"),
     [
-        (sample(prompt={"response_format": FORMAT}, signals=BROKEN), None, "code", "schema_failure", '{"price": 3}'),
+        (
+            sample(prompt={"response_format": FORMAT}, signals=BROKEN),
+            None,
+            "code",
+            "schema_failure",
+            '{"price": 3}',
+        ),
         (sample(answer=BAD_CALL, prompt=TOOLS, signals=BROKEN), None, "code", "broken_tool_call", GOOD_CALL),
         (sample(signals=DISLIKED, expected="$1,200"), None, "user", "thumbs_down", "It costs 1 200 dollars."),
-        (sample(signals=DISLIKED, expected="Sold out."), None, "user", "thumbs_down", "Sorry, it is sold out!"),
-        (sample(answer=REFUSAL), score(category="needless_refusal"), "model", "needless_refusal", "Ten euros."),
-        (sample(answer="", signals={"empty": ""}), score(category="empty", decided_by="code"), "code", "empty", "Ten."),
+        (
+            sample(signals=DISLIKED, expected="Sold out."),
+            None,
+            "user",
+            "thumbs_down",
+            "Sorry, it is sold out!",
+        ),
+        (
+            sample(answer=REFUSAL),
+            score(category="needless_refusal"),
+            "model",
+            "needless_refusal",
+            "Ten euros.",
+        ),
+        (
+            sample(answer="", signals={"empty": ""}),
+            score(category="empty", decided_by="code"),
+            "code",
+            "empty",
+            "Ten.",
+        ),
         (sample(reason=SampleReason.LABEL, expected="refuse"), None, "reviewer", "reviewed", REFUSAL),
         (
             sample(prompt=TOOLS, reason=SampleReason.PAIR, baseline_answer=GOOD_CALL),
@@ -79,7 +103,7 @@ TOOLS = {"tools": [LOOKUP]}
             GOOD_CALL,
         ),
     ],
-)  # fmt: skip
+)
 def test_code_tells_the_bad_answer_from_a_good_one(feed, path, failed, verdict, labelled_by, category, good):
     feed().consider([(failed, verdict)])
     [case] = read_cases(path)

@@ -90,7 +90,7 @@ def command(
         raise UserError("--min-pass-rate must be a number from 0 to 1")
     _prepare_outputs([path for path in (save, report, junit) if path], file)
     patch = config.patch(candidate) if candidate else None
-    target = choose_target(config, base_url=base_url, model=model, api_key_env=api_key_env, patch=patch)
+    target = choose_target(config, base_url=base_url, model=model, api_key_env=api_key_env, candidate=patch)
     settings = Settings(
         runs=runs,
         concurrency=concurrency,

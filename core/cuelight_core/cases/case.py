@@ -20,6 +20,8 @@ REFUSE, ANSWER = "refuse", "answer"
 
 Row = dict[str, Any]
 
+_NOT_REPLAYED = ("model", "stream", "stream_options")
+
 
 class Source(Struct, omit_defaults=True, kw_only=True):
     exchange: str = ""
@@ -87,6 +89,15 @@ class Case(Struct, omit_defaults=True, kw_only=True):
         return [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
 
     @property
+    def model(self) -> str:
+        return str(self.request.get("model") or self.origin.model)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """What a replay sends beside the model and the messages."""
+        return {key: value for key, value in self.request.items() if key not in _NOT_REPLAYED}
+
+    @property
     def prose(self) -> str:
         """The expected behaviour, where only a judge can check it."""
         return "" if self.expected_behavior in (REFUSE, ANSWER) else self.expected_behavior
@@ -115,7 +126,7 @@ _ALIASES = {
     "answers": "answer",
     "tag": "tags",
 }
-COLUMNS = ("id", "input", *_FIELDS, *_ALIASES)
+COLUMNS = tuple(dict.fromkeys(("id", "input", "answer", *_FIELDS, *_ALIASES)))
 _LISTS = frozenset(
     {
         "tags",
@@ -159,6 +170,8 @@ def parse_case(row: Mapping[str, Any], *, from_table: bool = False) -> Case:
             if name in fields:
                 raise ValueError(f"`{name}` is given twice, once as `{key}`")
             fields[name] = _tidy(name, from_cell(name, value) if from_table else value)
+    if missing := {"id", "input"} - fields.keys():
+        raise ValueError(f"`{min(missing)}` is missing or empty")
     case = msgspec.convert(fields, Case, strict=False)
     if isinstance(case.version, int) and case.version > CASE_VERSION:
         raise ValueError(f"the case has format version {case.version}; upgrade cuelight to read it")
@@ -192,6 +205,8 @@ def _tidy(name: str, value: Any) -> Any:
     if name in _LISTS:
         items = [_as_text(item) for item in (value if isinstance(value, list) else [value]) if item != ""]
         return [field_name(str(item)) for item in items] if name == "no_signals" else items
+    if name == "input" and isinstance(value, list):
+        return [_with_plain_role(message) for message in value]
     if name in ("id", "category", "input"):
         return _as_text(value)
     if isinstance(value, str):
@@ -201,6 +216,11 @@ def _tidy(name: str, value: Any) -> Any:
         if name in ("requires_citation", "must_differ"):
             return {"yes": True, "no": False}.get(word, word)
     return value
+
+
+def _with_plain_role(message: Any) -> Any:
+    is_message = isinstance(message, dict) and isinstance(message.get("role"), str)
+    return message | {"role": field_name(message["role"])} if is_message else message
 
 
 def _as_text(value: Any) -> Any:

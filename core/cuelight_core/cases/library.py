@@ -46,7 +46,7 @@ class Library:
         sightings = "SELECT id, count() AS times, max(at_ms) AS last_ms FROM case_sightings FINAL GROUP BY id"
         seen = {row.id: row for row in self._store.select(Seen, sightings)}
         entries = [Entry(case, seen.get(case.id) or Seen(case.id)) for case in self._cases().values()]
-        return sorted(entries[::-1], key=lambda entry: -entry.seen.times)
+        return sorted(entries, key=lambda entry: (entry.seen.times, entry.case.origin.at), reverse=True)
 
     def edit(self, case_id: str, changes: Mapping[str, Any]) -> Case | None:
         """Set fields of the expectation, or remove those that are `None`. `None` if there is no such case."""

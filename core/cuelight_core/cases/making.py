@@ -29,11 +29,13 @@ def case_from(dialog: Dialog, *, exchange: str, at_ms: int, tag: str, user: str)
     """A case that asks what the dialog asked. It has no id and no expectation yet."""
     prompt = dialog.prompt
     request = {"tools": tools_to_chat(prompt.tools), "response_format": prompt.response_format}
+    # Providers refuse tool settings without tools, and a provider's own tools are not recorded.
+    params = {name: value for name, value in prompt.params.items() if prompt.tools or "tool" not in name}
     return Case(
         id="",
         tags=[tag] if tag else [],
         input=messages_to_chat(prompt.messages),
-        request={key: value for key, value in request.items() if value} | prompt.params,
+        request={key: value for key, value in request.items() if value} | params,
         source=Source(
             exchange=exchange,
             at=f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}",

@@ -19,8 +19,6 @@ class RegressionsConfig(Section):
     """New cases per category and day (UTC). A reviewer's are not capped."""
     similarity: Rate = 0.85
     """How alike two questions must be, with the same kind of failure, to count as one case."""
-    before_rollout: bool = False
-    """Run the regression set on a candidate before it gets any traffic, and start only if it passes."""
     max_cost_usd: PositiveFloat = 10
     """The most that one run of the set may spend, judge included."""
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 from cuelight_core.cases.case import Document
 from cuelight_judge.checks.numbers import numbers_in
@@ -9,19 +10,17 @@ from cuelight_judge.checks.text import contains, fold
 
 _CITATION = re.compile(r"\[([^\[\]\n]{1,200})\]")
 _NUMBERED_CITATION = re.compile(r"\[\^?\d+(?:[,; ]+\d+)*\]")
+_NAME = re.compile(r"[\w./:#?=&%-]{1,200}")
 _LIST_MARKER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
 
 
 def documents(sources: Sequence[str | Document]) -> list[Document]:
     """A bare string is a source's text or, if it is one word such as `faq.md`, its name."""
-    return [
-        source
-        if isinstance(source, Document)
-        else Document(text=source)
-        if " " in source
-        else Document(source)
-        for source in sources
-    ]
+    return [source if isinstance(source, Document) else _document(source) for source in sources]
+
+
+def _document(source: str) -> Document:
+    return Document(id=source) if _NAME.fullmatch(source) else Document(text=source)
 
 
 def citation_problem(text: str, sources: Sequence[Document]) -> str | None:
@@ -47,10 +46,6 @@ def unsupported_number(text: str, sources: Sequence[Document], asked: str) -> st
     claims = _LIST_MARKER.sub("", _NUMBERED_CITATION.sub("", text))
     for number in numbers_in(claims):
         if abs(number) not in known:
-            shown = (
-                number.numerator / number.denominator
-                if number.denominator > 1 and abs(number) < 1e300
-                else number
-            )
-            return f"gives {shown}, which is in neither the sources nor the input"
+            shown = Decimal(number.numerator) / number.denominator
+            return f"gives {shown:.12g}, which is in neither the sources nor the input"
     return None

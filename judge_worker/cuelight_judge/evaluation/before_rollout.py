@@ -1,7 +1,6 @@
 """The regression set as a rollout's first gate."""
 
 import asyncio
-from typing import NamedTuple
 
 from cuelight_core.cases import read_cases
 from cuelight_core.config import Config
@@ -14,23 +13,18 @@ from cuelight_judge.evaluation.target import choose_target
 _NAMED = 10
 
 
-class Clearance(NamedTuple):
-    passed: bool | None  # `None` where the set could not be run, which clears nothing.
-    reason: str
-
-
-async def evaluate_candidate(config: Config, patch: Patch) -> Clearance:
-    """Runs the cases that guard. Open ones cannot fail the gate, so they are not paid for."""
+async def evaluate_candidate(config: Config, promoted: tuple[Patch, ...], candidate: Patch) -> str | None:
+    """Why the candidate fails, or `None` if it passes. Raises `UserError` if that cannot be decided."""
+    # Open cases cannot fail the gate, so they are not paid for.
+    guards = [
+        case for case in await asyncio.to_thread(read_cases, config.regressions.path) if not case.is_open
+    ]
+    target = choose_target(config, promoted=promoted, candidate=candidate)
     try:
-        cases = await asyncio.to_thread(read_cases, config.regressions.path)
-        if not (guards := [case for case in cases if not case.is_open]):
-            return Clearance(True, "the regression set has no fixed case yet")
-        target = choose_target(config, patch=patch)
         findings = (await evaluate(guards, target, config, Settings(), Progress())).findings
     except NothingToRun:
-        return Clearance(True, "the regression set has no case for the traffic that this candidate matches")
-    except UserError as error:
-        return Clearance(None, f"the regression set could not be run: {error}")
+        return None
+    if findings.gate is Gate.UNDECIDED:
+        raise UserError(findings.reason)
     named = f" ({', '.join(findings.regressions[:_NAMED])})" if findings.regressions else ""
-    passed = None if findings.gate is Gate.UNDECIDED else findings.gate is Gate.PASSED
-    return Clearance(passed, f"the regression set: {findings.reason}{named}")
+    return findings.reason + named if findings.gate is Gate.FAILED else None

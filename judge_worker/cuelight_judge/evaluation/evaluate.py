@@ -15,6 +15,7 @@ from cuelight_core.config import Config
 from cuelight_core.errors import UserError
 from cuelight_core.prices import PriceBook
 from cuelight_judge.checks import Checker
+from cuelight_judge.evaluation.asking import Asker
 from cuelight_judge.evaluation.attempt import Attempt, CaseResult, Result
 from cuelight_judge.evaluation.baseline import Baseline, compare
 from cuelight_judge.evaluation.findings import Findings, conclude
@@ -25,7 +26,6 @@ from cuelight_judge.evaluation.runner import Runner, each
 from cuelight_judge.evaluation.spending import Budget, Estimate, Job, estimate
 from cuelight_judge.evaluation.target import Target
 from cuelight_judge.judging import Judge
-from cuelight_judge.sdk import open_client
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +41,10 @@ class Settings:
     baseline: Baseline | None = None
     pairwise: bool = False
     show_held_out: bool = False
+
+
+class NothingToRun(UserError):
+    """The candidate matches no case."""
 
 
 class Progress:
@@ -70,25 +74,18 @@ async def evaluate(
         judge = None
         if config.judge and (settings.pairwise or any(job.case.needs_judge for job in jobs)):
             judge = await stack.enter_async_context(Judge(config))
-        client = open_client(
-            target.base_url,
-            target.api_key,
-            timeout=settings.timeout_seconds,
-            max_retries=settings.retries,
-            ca_file=target.ca_file,
-        )
-        await stack.enter_async_context(client)
-        runner = Runner(target, client, Checker(config.signals), judge, prices, budget, settings.runs > 1)
-        journal = stack.enter_context(
-            open_journal(_journal_path(jobs, target, config), resume=settings.resume)
-        )
+        ca_file = config.upstream.ca_file if config.upstream else None
+        askers = {}
+        for endpoint in {job.endpoint for job in jobs}:
+            askers[endpoint] = Asker(endpoint, settings.timeout_seconds, settings.retries, ca_file)
+            await stack.enter_async_context(askers[endpoint].client)
+        runner = Runner(askers, Checker(config.signals), judge, prices, budget, settings.runs > 1)
+        journal = stack.enter_context(open_journal(_journal_path(target, config), resume=settings.resume))
 
         keys = [(job, (job.case.id, job.digest, run)) for run in range(settings.runs) for job in jobs]
         attempts = {key: journal.earlier[key] for _, key in keys if key in journal.earlier}
         pending = [(job, key) for job, key in keys if key not in attempts]
-        progress.begin(
-            estimate([job for job, _ in pending], target.base_url, config, prices), budget, len(attempts)
-        )
+        progress.begin(estimate([job for job, _ in pending], config, prices), budget, len(attempts))
 
         async def make(item: tuple[Job, Key]) -> None:
             job, key = item
@@ -124,9 +121,11 @@ async def evaluate(
 
 def _jobs(cases: Sequence[Case], target: Target) -> list[Job]:
     jobs = [
-        Job(case, case.digest, str(body["model"]), msgspec.json.encode(body))
+        Job(
+            case, case.digest, request.endpoint, str(request.body["model"]), msgspec.json.encode(request.body)
+        )
         for case in cases
-        if (body := target.request(case))
+        if (request := target.request(case))
     ]
     if not jobs:
         raise NothingToRun(
@@ -135,14 +134,7 @@ def _jobs(cases: Sequence[Case], target: Target) -> list[Job]:
     return jobs
 
 
-class NothingToRun(UserError):
-    pass
-
-
-def _journal_path(jobs: Sequence[Job], target: Target, config: Config) -> Path:
+def _journal_path(target: Target, config: Config) -> Path:
     """Named for all that decides a result, so that no run resumes another's."""
-    judge = config.judge.model_dump(mode="json") if config.judge else None
-    models = sorted({job.model for job in jobs})
-    return (
-        config.storage.data_dir / "eval" / f"{digest([target.base_url, models, target.patch, judge])}.jsonl"
-    )
+    judging = config.model_dump(mode="json", include={"judge", "signals"})
+    return config.storage.data_dir / "eval" / f"{digest([target, judging])}.jsonl"

@@ -2,27 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
-
-import openai
 
 from cuelight_core.prices import PriceBook, estimate_usage
 from cuelight_core.records.dialog import Answer, Api, Dialog
 from cuelight_core.wire import parse_prompt
 from cuelight_judge.checks import Checker, vote
-from cuelight_judge.evaluation.asking import ask, explain
+from cuelight_judge.evaluation.asking import Asker
 from cuelight_judge.evaluation.attempt import Attempt, Result
 from cuelight_judge.evaluation.grading import grade
 from cuelight_judge.evaluation.spending import Budget, Job, host_of
-from cuelight_judge.evaluation.target import Target
+from cuelight_judge.evaluation.target import Endpoint
 from cuelight_judge.judging import Judge
 
 Item = TypeVar("Item")
 
 # So many failures with no answer among them mean a wrong address, key or model, which no wait will mend.
 _HOPELESS_FAILURES = 25
+_ERROR_CHARACTERS = 300
 
 
 async def each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], concurrency: int) -> None:
@@ -39,8 +38,7 @@ async def each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], c
 
 @dataclass
 class Runner:
-    target: Target
-    client: openai.AsyncOpenAI
+    askers: Mapping[Endpoint, Asker]
     checker: Checker
     judge: Judge | None
     prices: PriceBook
@@ -53,15 +51,16 @@ class Runner:
         if reason := self._reason_to_stop():
             return Attempt(result=Result.ERROR, problems=[f"not asked: {reason}"])
         started = time.perf_counter()
-        answer = await ask(self.client, job.body)
+        answer = await self.askers[job.endpoint].ask(job.body)
         seconds = time.perf_counter() - started
         if answer.error:
             self._failures += 1
-            return Attempt(result=Result.ERROR, problems=[explain(answer, self.target.api_key)])
+            problem = f"endpoint: {answer.error_message[:_ERROR_CHARACTERS] or answer.error}"
+            return Attempt(result=Result.ERROR, problems=[problem])
         self._answered = True
 
         prompt = parse_prompt(Api.CHAT, job.body)
-        cost = self.prices.cost(job.model, answer.usage, host_of(self.target.base_url), resolved=answer.model)
+        cost = self.prices.cost(job.model, answer.usage, host_of(job.endpoint.url), resolved=answer.model)
         usage = answer.usage if answer.usage.input_tokens else estimate_usage(prompt, answer, len(job.body))
         self.budget.spend(cost, (usage.input_tokens or 0) + (usage.output_tokens or 0))
         attempt = await grade(job.case, Dialog(Api.CHAT, prompt, answer), self.checker, self.judge)

@@ -10,6 +10,7 @@ from cuelight_core.config import Config
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.dialog import Usage
 from cuelight_judge.evaluation.summary import total
+from cuelight_judge.evaluation.target import Endpoint
 
 # Guesses, for the estimate alone.
 _BYTES_PER_TOKEN = 4
@@ -20,6 +21,7 @@ _JUDGE_PROMPT_TOKENS = 600
 class Job(NamedTuple):
     case: Case
     digest: str
+    endpoint: Endpoint
     model: str
     body: bytes
 
@@ -58,15 +60,15 @@ def host_of(url: str | None) -> str:
     return urlsplit(url or "").hostname or ""
 
 
-def estimate(jobs: Sequence[Job], base_url: str, config: Config, prices: PriceBook) -> Estimate:
+def estimate(jobs: Sequence[Job], config: Config, prices: PriceBook) -> Estimate:
     """For one call per job."""
     calls: list[tuple[str, str, int, int]] = []
-    host, judge_host = host_of(base_url), host_of(config.judge.base_url if config.judge else None)
+    judge_host = host_of(config.judge.base_url if config.judge else None)
     for job in jobs:
         limit = job.case.request.get("max_tokens") or job.case.request.get("max_completion_tokens")
         read = len(job.body) // _BYTES_PER_TOKEN
         written = min(limit, _ANSWER_TOKENS) if isinstance(limit, int) else _ANSWER_TOKENS
-        calls.append((job.model, host, read, written))
+        calls.append((job.model, host_of(job.endpoint.url), read, written))
         if config.judge and job.case.needs_judge:
             calls.append(
                 (config.judge.model, judge_host, read + written + _JUDGE_PROMPT_TOKENS, _ANSWER_TOKENS)

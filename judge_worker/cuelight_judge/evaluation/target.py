@@ -1,10 +1,11 @@
 """Which endpoint is asked, with which key, and what it is sent."""
 
 import os
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from cuelight_core.cases import Case
@@ -15,67 +16,101 @@ from cuelight_core.errors import UserError
 from cuelight_core.records.dialog import Api
 from cuelight_core.routing.patch import apply_patch, matches
 from cuelight_core.routing.plan import Patch
+from cuelight_core.wire import messages_from_chat
 
-_NOT_REPLAYED = ("stream", "stream_options")
+_USUAL_KEY = "OPENAI_API_KEY"
 
 
-@dataclass(frozen=True)
+class Endpoint(NamedTuple):
+    url: str = ""
+    key_env: str | None = None
+
+    def patched(self, patch: Patch) -> "Endpoint":
+        """A key stays with its origin."""
+        url = patch.base_url or self.url
+        same_origin = urlsplit(url)[:2] == urlsplit(self.url)[:2]
+        return Endpoint(url, patch.api_key_env or (self.key_env if same_origin else None))
+
+    def read_key(self) -> str | None:
+        return read_secret(self.key_env, f"the key setting for {urlsplit(self.url).netloc}")
+
+
+class Request(NamedTuple):
+    endpoint: Endpoint
+    body: dict[str, Any]  # For chat completions.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Target:
-    base_url: str
-    api_key: str | None = field(default=None, repr=False)
+    upstream: Endpoint
+    named: Endpoint  # What the user gave. It stands above the config.
     model: str | None = None  # By default, the one that each case was recorded with.
-    patch: Patch | None = None
-    ca_file: Path | None = None
+    promoted: tuple[Patch, ...] = ()
+    candidate: Patch | None = None
 
     @property
     def name(self) -> str:
-        return f"candidate {self.patch.name}" if self.patch else self.model or "each case's own model"
+        return f"candidate {self.candidate.name}" if self.candidate else self.model or "each case's own model"
 
-    def request(self, case: Case) -> dict[str, Any] | None:
-        """The chat completions body, or `None` if the candidate would not get this case in production."""
-        recorded = case.request.get("model") or case.origin.model
-        body = {key: value for key, value in case.request.items() if key not in _NOT_REPLAYED}
-        body |= {"model": self.model or recorded, "messages": case.messages}
-        if patch := self.patch:
-            # A hand-written case that names no model or tag belongs to every candidate.
-            tags = case.tags or ["" if case.origin.exchange else patch.match_tag or ""]
-            if not any(matches(patch, recorded or patch.match_model, tag) for tag in tags):
+    def request(self, case: Case) -> Request | None:
+        """`None` if the candidate would not get this case in production."""
+        model = self.model or case.model or (self.candidate.match_model if self.candidate else None)
+        request = Request(self.upstream, case.parameters | {"model": model, "messages": case.messages})
+        for patch in self.promoted:
+            request = _patched(request, patch, case) or request
+        if self.candidate:
+            if (patched := _patched(request, self.candidate, case)) is None:
                 return None
-            if (patched := apply_patch(patch, Api.CHAT, body)) is None:
-                return None
-            body = patched | {"model": patched["model"] or patch.match_model}
-        if not body["model"]:
+            request = patched
+        endpoint = Endpoint(request.endpoint.url, self.named.key_env or request.endpoint.key_env)
+        if not (self.named.url or endpoint.url):
+            raise UserError(
+                "no endpoint to ask: give --base-url URL, or set upstream.base_url in cuelight.toml"
+            )
+        if not request.body["model"]:
             raise UserError(f"the case {case.id!r} names no model, so give --model")
-        return body
+        return Request(self.named if self.named.url else endpoint, request.body)
+
+
+def _patched(request: Request, patch: Patch, case: Case) -> Request | None:
+    # A hand-written case that names no model or tag belongs to every candidate.
+    models = (case.model or patch.match_model, request.body["model"])
+    tags = case.tags or ["" if case.origin.exchange else patch.match_tag or ""]
+    # A case is recorded as it was sent, so one from a canary or after a promotion has the patch already.
+    if patch.model and case.origin.model == patch.model:
+        models = (patch.match_model, patch.model)
+    if not any(matches(patch, model, tag) for model in models for tag in tags):
+        return None
+    if patch.prompt_edits:
+        text = "\n".join(message.content for message in messages_from_chat(request.body["messages"]))
+        edits = tuple(edit for edit in patch.prompt_edits if not _is_made(*edit, text))
+        patch = replace(patch, prompt_edits=edits)
+    body = apply_patch(patch, Api.CHAT, request.body)
+    return Request(request.endpoint.patched(patch), body) if body else None
+
+
+def _is_made(find: str, replacement: str, text: str) -> bool:
+    return bool(replacement) and replacement in text and (find in replacement or find not in text)
 
 
 def choose_target(
     config: Config,
     *,
     base_url: str | None = None,
-    model: str | None = None,
     api_key_env: str | None = None,
-    patch: Patch | None = None,
+    model: str | None = None,
+    promoted: tuple[Patch, ...] = (),
+    candidate: Patch | None = None,
 ) -> Target:
-    """A key goes only to the endpoint that it was named with."""
+    read_secret(api_key_env, "--api-key-env")
+    named = Endpoint("", api_key_env)
     if base_url:
         try:
             url = UpstreamConfig(base_url=base_url).base_url
         except ValidationError as error:
             raise UserError(f"--base-url {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-        variable, setting = "OPENAI_API_KEY" if os.environ.get("OPENAI_API_KEY", "").strip() else None, ""
-    elif patch and patch.base_url and (patch.api_key_env or not _is_upstream(config, patch.base_url)):
-        url, variable, setting = patch.base_url, patch.api_key_env, f"candidates.{patch.name}.api_key_env"
-    elif config.upstream is None:
-        raise UserError("no endpoint to ask: give --base-url URL, or set upstream.base_url in cuelight.toml")
-    elif patch and patch.api_key_env:
-        url, variable = config.upstream.base_url, patch.api_key_env
-        setting = f"candidates.{patch.name}.api_key_env"
-    else:
-        url, variable, setting = config.upstream.base_url, config.upstream.api_key_env, "upstream.api_key_env"
-    key = read_secret(api_key_env, "--api-key-env") if api_key_env else read_secret(variable, setting)
-    return Target(url, key, model, patch, config.upstream.ca_file if config.upstream else None)
-
-
-def _is_upstream(config: Config, url: str) -> bool:
-    return config.upstream is not None and config.upstream.base_url == url
+        named = Endpoint(url, api_key_env or (_USUAL_KEY if os.environ.get(_USUAL_KEY, "").strip() else None))
+    upstream = (
+        Endpoint(config.upstream.base_url, config.upstream.api_key_env) if config.upstream else Endpoint()
+    )
+    return Target(upstream=upstream, named=named, model=model, promoted=promoted, candidate=candidate)

@@ -123,7 +123,8 @@ class Feed:
             if self._unwritten:
                 # Read back, since a case may have been dismissed or erased while it waited.
                 rows = self._store.select(
-                    StoredCase, f"SELECT {STORED_COLUMNS} FROM cases FINAL WHERE NOT dismissed ORDER BY at_ms"
+                    StoredCase,
+                    f"SELECT {STORED_COLUMNS} FROM cases FINAL WHERE NOT dismissed ORDER BY at_ms, id",
                 )
                 self._file.append(row.case for row in rows if row.id in self._unwritten)
                 self._unwritten.clear()

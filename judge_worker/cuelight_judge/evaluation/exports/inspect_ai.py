@@ -41,7 +41,7 @@ def _sample(case: Case) -> dict[str, Any]:
             "category": case.category,
             "status": case.status,
             "tags": case.tags,
-            "request": portable.parameters(case),
+            "request": case.parameters,
             "expect": {check: value for check, value in expect.items() if value not in (None, [])},
         },
     }

@@ -34,9 +34,3 @@ def answers(case: Case) -> dict[str, Any]:
 def expected_call(case: Case) -> dict[str, Any] | None:
     call = ExpectedCall(case.tool) if isinstance(case.tool, str) else case.tool
     return {"name": call.name, "arguments": call.arguments} if call else None
-
-
-def parameters(case: Case) -> dict[str, Any]:
-    return {
-        key: value for key, value in case.request.items() if key not in ("model", "stream", "stream_options")
-    }

@@ -58,7 +58,7 @@ def _test(case: Case) -> dict[str, Any]:
         "assert": list(_assertions(case)),
         "metadata": _defused({"category": case.category, "status": case.status, "tags": case.tags}),
     }
-    parameters = portable.parameters(case)
+    parameters = case.parameters
     return test | {"options": {"passthrough": _defused(parameters)}} if parameters else test
 
 

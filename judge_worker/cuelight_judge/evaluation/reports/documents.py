@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from cuelight_core.cases.showing import aligned, one_line
+from cuelight_core.markdown import code, table
 from cuelight_judge.evaluation.findings import Findings, Listed
 from cuelight_judge.evaluation.gate import count
 from cuelight_judge.evaluation.reports.wording import CATEGORY_COLUMNS, category_figures, figures, sections
@@ -11,6 +13,8 @@ from cuelight_judge.evaluation.reports.wording import CATEGORY_COLUMNS, category
 # Per section. With these, a report stays within the 65,536 characters of a GitHub comment.
 _LISTED = 30
 _CHARACTERS = 160
+
+_code = partial(code, limit=_CHARACTERS)
 
 
 def as_text(findings: Findings) -> str:
@@ -42,9 +46,9 @@ def as_markdown(findings: Findings) -> str:
     judge = f", judged by {_code(findings.judge)}" if findings.judge else ""
     blocks = [
         f"## Regression cases: {findings.gate}",
-        _code(findings.reason, 400),
+        code(findings.reason, 400),
         f"{count(findings.cases, 'case')} on {_code(findings.model)}{judge}.",
-        _table(("Measure", "Value"), figures(findings)),
+        table(("Measure", "Value"), figures(findings)),
         "\n".join(f"- {re.sub(r'[][`<>*_@#!&]', ' ', one_line(note))}" for note in findings.notes),
     ]
     for title, cases in sections(findings).items():
@@ -52,24 +56,11 @@ def as_markdown(findings: Findings) -> str:
             (_code(case.id), case.result, _code("; ".join(case.problems)), _code(case.answer))
             for case in cases[:_LISTED]
         )
-        blocks += [f"### {title} ({len(cases):,})", _table(("Case", "Result", "Why", "Answer"), rows)]
+        blocks += [f"### {title} ({len(cases):,})", table(("Case", "Result", "Why", "Answer"), rows)]
         if len(cases) > _LISTED:
             blocks.append(f"And {len(cases) - _LISTED:,} more.")
     if fixed := findings.comparison.fixed if findings.comparison else findings.now_passing:
         blocks += [f"### Fixed ({len(fixed):,})", ", ".join(map(_code, fixed[: 2 * _LISTED]))]
     categories = ([_code(name), *category_figures(tally)] for name, tally in findings.categories.items())
-    blocks += ["### By category", _table(CATEGORY_COLUMNS, categories)]
+    blocks += ["### By category", table(CATEGORY_COLUMNS, categories)]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
-
-
-def _code(text: str, limit: int = _CHARACTERS) -> str:
-    """In a code span, text loads no image, mentions nobody and opens no tag."""
-    # Renderers disagree on whether a backslash before a table's escaped bar frees the bar.
-    line = one_line(text, limit).replace("\\|", "\\ |")
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{fence} {line} {fence}" if "`" in line else line and f"`{line}`"

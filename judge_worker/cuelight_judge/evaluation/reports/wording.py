@@ -78,7 +78,8 @@ def _against_the_baseline(findings: Findings) -> Iterator[tuple[str, str]]:
         yield (
             "Judge's preference",
             f"{judged.wins:,} wins, {judged.ties:,} ties, {judged.losses:,} losses, "
-            f"{judged.unscored:,} unscored (sign test p = {judged.p_value:.2g}), cost {dollars(judged.cost_usd)}",
+            f"{judged.unscored:,} unscored (sign test p = {judged.p_value:.2g}), "
+            f"cost {dollars(judged.cost_usd)}",
         )
 
 
