@@ -7,6 +7,7 @@ import subprocess
 
 import httpx
 import pytest
+from aiohttp import web
 
 from cuelight_cli.scripted import Reply, serving
 from tests.support.otlp import attributes, otlp_receiver
@@ -23,19 +24,17 @@ def program(name):
 def playback(rows):
     """Answers with the row that the request's `x-row` names, compressing every other one."""
 
-    async def app(scope, receive, send):
-        if scope["type"] != "http":
-            return
-        while (await receive()).get("more_body"):
-            pass
-        number = int(dict(scope["headers"])[b"x-row"])
+    async def reply(request):
+        await request.read()
+        number = int(request.headers["x-row"])
         row = rows[number]
-        body, headers = row["response"].encode(), [(b"content-type", (row["content_type"] or "").encode())]
+        body, headers = row["response"].encode(), {"content-type": row["content_type"] or "text/plain"}
         if number % 2:
-            body, headers = gzip.compress(body), [*headers, (b"content-encoding", b"gzip")]
-        await send({"type": "http.response.start", "status": row["status"], "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+            body, headers["content-encoding"] = gzip.compress(body), "gzip"
+        return web.Response(status=row["status"], headers=headers, body=body)
 
+    app = web.Application()
+    app.router.add_post("/{path:.*}", reply)
     return app
 
 

@@ -10,7 +10,7 @@ from cuelight_core.wire.parse import parse_answer
 from cuelight_core.wire.request import Request
 from cuelight_core.wire.usage import WireUsage, read_usage
 
-_END_BYTES = 64 * 1024
+END_BYTES = 64 * 1024
 _USAGE = Reader(WireUsage)
 # An object with at most two levels of objects inside it, which covers every dialect's usage.
 _USAGE_OBJECT = re.compile(rb'"usage"\s*:\s*(\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})')
@@ -23,19 +23,21 @@ def _string(keys: bytes, data: bytes) -> str:
 
 
 def parse_cut_request(head: bytes, tail: bytes) -> Request:
-    ends = head[:_END_BYTES] + b"\n" + tail
+    ends = head[:END_BYTES] + b"\n" + tail
     prompt = Prompt(model=_string(rb"model", ends), stream=_STREAM.search(ends) is not None)
     return Request(prompt, user=_string(rb"user|safety_identifier", ends) or _string(rb"user_id", tail))
 
 
 def parse_cut_answer(api: Api, head: bytes, tail: bytes, status: int = 200) -> Answer:
     """With no tail, as when a compressed body was cut, nothing is known of how the reply ended."""
-    head = head[:_END_BYTES]
+    head = head[:END_BYTES]
     if cause_of_status(status):
         return parse_answer(api, head, status)
     ends = head + b"\n" + tail
     answer = Answer(model=_string(rb"model", ends))
-    if tail and sse.is_event_stream(head):
+    if not tail:
+        return answer
+    if sse.is_event_stream(head):
         events = parse_answer(api, ends, status)
         # The last event of a Responses stream repeats the whole answer, and so may not fit in the tail.
         if not (api is Api.RESPONSES and events.error == Cause.BROKEN_REPLY and _USAGE_OBJECT.search(tail)):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import brotli
 import zstandard
 
-# Eight times the largest capture: JSON seldom compresses better, and a bomb costs no more than this.
+# Eight times the default limit on a capture. A bomb costs no more than this.
 MAX_INFLATED_BYTES = 32 * 1024 * 1024
 
 

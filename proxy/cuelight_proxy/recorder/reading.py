@@ -9,10 +9,13 @@ from msgspec import Struct
 from cuelight_core import wire
 from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
 from cuelight_core.records.exchange import cause_of_status
+from cuelight_core.wire.cut import END_BYTES
 from cuelight_core.wire.inflate import MAX_INFLATED_BYTES
 from cuelight_proxy.capture import Body, Capture
 
 _AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+# Time and memory go by values, not bytes: a million empty messages fit in a capture. Commas count them.
+_MAX_REQUEST_VALUES = 250_000
 
 
 class Reading(Struct, gc=False):
@@ -28,13 +31,15 @@ class Reading(Struct, gc=False):
         return self.request_cut or self.reply_cut
 
 
-def read(capture: Capture) -> Reading:
+def read(capture: Capture, max_bytes: int) -> Reading:
     api, status = capture.api, capture.status
     if api is Api.OTHER:
         answer = Answer(error=capture.error or cause_of_status(status))
         return Reading(Dialog(api, Prompt(), answer), wire.Request(Prompt()))
 
-    asked, replied = _inflated(capture.request), _inflated(capture.response)
+    asked, replied = _inflated(capture.request, max_bytes), _inflated(capture.response, max_bytes)
+    if len(asked.data) > 2 * _MAX_REQUEST_VALUES and asked.data.count(b",") > _MAX_REQUEST_VALUES:
+        asked = _ends(asked.data)
     parsed = (
         wire.parse_cut_request(asked.data, asked.tail) if asked.cut else wire.parse_request(api, asked.data)
     )
@@ -58,12 +63,19 @@ def read(capture: Capture) -> Reading:
     )
 
 
-def _inflated(body: Body) -> Body:
+def _inflated(body: Body, max_bytes: int) -> Body:
+    """Cut like a plain body of the same size, so that compression lets nothing larger be parsed."""
     if not body.encoding or body.encoding == "identity":
         return body
     data = wire.inflate(body.data, body.encoding)
-    # A compressed tail cannot be read without all that came before it.
-    return Body(data, len(data) + (body.cut or len(data) == MAX_INFLATED_BYTES))
+    if body.cut or len(data) == MAX_INFLATED_BYTES:
+        # A compressed tail cannot be read without all that came before it.
+        return Body(data[:END_BYTES], len(data) + 1)
+    return _ends(data) if len(data) > max(max_bytes, 2 * END_BYTES) else Body(data, len(data))
+
+
+def _ends(data: bytes) -> Body:
+    return Body(data[:END_BYTES], len(data), tail=data[-END_BYTES:])
 
 
 def _first_token_ms(capture: Capture, stream: bytes) -> float | None:

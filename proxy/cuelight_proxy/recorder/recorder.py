@@ -41,6 +41,7 @@ class Recorder:
         redactor = Redactor(config.privacy, secret)
         self._outbox = outbox
         self._keeps_text = config.privacy.content != "none"
+        self._max_bytes = config.proxy.max_capture_bytes
         self._recent = Recent(_RECENT_BYTES)
         self._examiner = Examiner(config, secret, redactor, self._recent)
         self._keeper = Keeper(config, redactor)
@@ -97,7 +98,7 @@ class Recorder:
             self._take_live(made, item)
 
     def _take_live(self, made: _Yield, capture: Capture) -> None:
-        reading = read(capture)
+        reading = read(capture, self._max_bytes)
         exchange = self._examiner.live(capture, reading)
         dialog = self._note(made, capture, exchange, reading)
         if capture.api not in GENERATION_APIS:
@@ -112,7 +113,7 @@ class Recorder:
             made.late.append(late)
 
     def _take_shadow(self, made: _Yield, capture: Capture, live: Capture) -> None:
-        reading, live_reading = read(capture), read(live)
+        reading, live_reading = read(capture, self._max_bytes), read(live, self._max_bytes)
         exchange = self._examiner.shadow(capture, reading, live, live_reading)
         if dialog := self._note(made, capture, exchange, reading):
             self._keeper.shadow(made, exchange, dialog, None if live_reading.cut else live_reading.dialog)

@@ -100,6 +100,17 @@ def test_cut_bodies_give_model_user_and_usage_but_no_signals():
     assert (row.capture_cut, row.error, row.signals, rig.dialogs) == (True, None, [], {})
 
 
+def test_a_body_that_inflates_past_the_capture_limit_still_gives_its_usage():
+    packed = gzip.compress(body(completion("a" * 300_000)).data)
+    row = Rig(proxy={"max_capture_bytes": 200_000}).record(chat(answered=Body(packed, len(packed), "gzip")))
+    assert (row.capture_cut, row.error, row.output_tokens) == (True, None, 10)
+
+
+def test_a_request_of_a_million_values_is_read_as_cut():
+    row = Rig().record(chat([{}] * 1_000_000))
+    assert (row.capture_cut, row.model, row.output_tokens) == (True, "gpt-4o", 10)
+
+
 def test_a_compression_bomb_is_a_cut_body():
     bomb = gzip.compress(b'{"choices":[{"message":{"content":"' + b"a" * 40_000_000, 1)
     row = Rig().record(chat(answered=Body(bomb, len(bomb), "gzip")))
