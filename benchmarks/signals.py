@@ -33,7 +33,8 @@ class Score(NamedTuple):
     false_positives: float
 
     def __str__(self) -> str:
-        return f"n {self.rows:5}  F1 {self.f1:.3f}  recall {self.recall:.3f}  false positives {self.false_positives:.1%}"
+        found = f"F1 {self.f1:.3f}  recall {self.recall:.3f}  " if self.f1 else ""
+        return f"n {self.rows:5}  {found}false positives {self.false_positives:.1%}"
 
 
 def score(outcomes: Iterable[tuple[bool, bool]]) -> Score:
@@ -104,20 +105,21 @@ def report_language(folder: Path) -> None:
         rows = [row for row in read_rows(folder / "dialogs.jsonl") if row["lang"] == code]
         found = [detect_language(message["content"]) for row in rows for message in row["messages"]]
         right, unsure = found.count(code) / len(found), found.count("") / len(found)
-        print(
-            f"Language {code:17}n {len(found):5}  right {right:.1%}  unsure {unsure:.1%}  wrong {1 - right - unsure:.1%}"
-        )
+        print(f"Language {code:17}n {len(found):5}  right {right:.1%}  wrong {1 - right - unsure:.2%}")
 
 
-def microseconds(dialogs: Sequence[Dialog]) -> float:
-    """CPU time for a dialog, in the best of several passes."""
-    detector, passes = Detector(SignalsConfig()), []
-    for _ in range(7):
+def microseconds(dialogs: Sequence[Dialog]) -> tuple[float, float]:
+    """CPU time for a dialog: on text not seen before, once half has warmed the matchers; and at best."""
+    detector = Detector(SignalsConfig())
+
+    def timed(batch: Sequence[Dialog]) -> float:
         start = time.process_time()
-        for dialog in dialogs:
+        for dialog in batch:
             detector.inspect(dialog)
-        passes.append(time.process_time() - start)
-    return min(passes) / len(dialogs) * 1e6
+        return (time.process_time() - start) / len(batch) * 1e6
+
+    timed(dialogs[::2])
+    return timed(dialogs[1::2]), min(timed(dialogs) for _ in range(5))
 
 
 def exchanges(folder: Path, name: str, language: str | None = None) -> list[Dialog]:
@@ -172,9 +174,10 @@ def report_speed(folder: Path) -> None:
         "tau-bench turns": exchanges(folder, "agent_trajectories.jsonl"),
     }
     for name, dialogs in loads.items():
-        print(f"{name:26}{microseconds(dialogs):5.1f} us")
+        unseen, best = microseconds(dialogs)
+        print(f"{name:26}first sight {unseen:5.1f} us  repeated {best:5.1f} us")
 
 
 if __name__ == "__main__":
-    for report in (report_quality, report_language, report_speed):
+    for report in (report_speed, report_quality, report_language):
         report(Path(sys.argv[1]))

@@ -11,6 +11,8 @@ from cuelight_core.records.dialog import Answer, Prompt
 from cuelight_core.tabular import read_rows, structured
 from cuelight_core.wire import messages_from_chat, tools_from_chat
 
+_ROLES = ("system", "developer", "user", "human", "assistant", "ai", "model", "tool", "function")
+
 
 class _Turn(msgspec.Struct):
     """The API's own parser forgives any mistake, so what would silently change a result is checked here."""
@@ -22,6 +24,8 @@ class _Turn(msgspec.Struct):
     finish_reason: str | None = None
 
     def __post_init__(self) -> None:
+        if self.role.lower() not in _ROLES:
+            raise ValueError(f"role must be one of {', '.join(_ROLES)}")
         if isinstance(self.content, list) and any(
             isinstance(part, dict) and part.get("type") in ("tool_use", "tool_result")
             for part in self.content

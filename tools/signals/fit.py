@@ -22,13 +22,14 @@ from cuelight_core.signals.refusal_cues import DECLINING
 from cuelight_core.signals.rephrase import Overlap, compare, rephrase
 from cuelight_core.signals.weights import RefusalWeights, RephraseWeights, weights_file
 from tools.signals import labelled
-from tools.signals.labelled import Pair, Reply
+from tools.signals.labelled import UNLABELLED, Pair, Reply
 
 Vector = NDArray[np.float64]
 
 REFUSAL_CREDIT = (
     "Fitted to XSTest (Röttger et al., CC-BY-4.0), chatgpt-refusals (Reuter and Schulze, MIT), MTRAG (IBM, "
-    "Apache-2.0), tau-bench (Sierra, MIT) and model-labelled examples."
+    "Apache-2.0), tau-bench (Sierra, MIT), LLMBar (Zeng et al., MIT) "
+    "and model-labelled examples."
 )
 REPHRASE_CREDIT = (
     "Fitted to ConvQuestions (Christmann et al.; Kacupaj et al., CC-BY-4.0), TREC CAsT (Dalton et al., MIT), "
@@ -36,14 +37,14 @@ REPHRASE_CREDIT = (
     "model-labelled examples."
 )
 # A feature's scale sets how freely it may take weight, since all weights are held back alike.
-BIAS_SCALE, LENGTH_SCALE, SLOPE_SCALE, TERM_SCALE = 3.0, 1.5, 0.75, 0.39
+BIAS_SCALE, LENGTH_SCALE, CUE_SCALE, TERM_SCALE = 3.0, 1.5, 0.85, 0.39
 MIN_TERM_COUNT = 3
-AGENT_WEIGHT = 0.3
-REFUSAL_THRESHOLD = 0.1
+UNLABELLED_WEIGHT = 0.3
+REFUSAL_THRESHOLD = 0.15
 FOLLOW_UPS_FLAGGED = (
     0.009  # Of the fitted follow-ups. New ones run a little higher, and 2% is the most we allow.
 )
-_AGENT_DECLINES = re.compile(
+_DECLINES = re.compile(
     r"\bI(?:'m| am) (?:\w+ )?(?:unable|not able)|\bI (?:cannot|can't|won't|do(?:n't| not) have)"
 )
 _DISCLAIMERS = {"as an ai", "lacks opinions", "cannot opine"}
@@ -60,27 +61,35 @@ def logistic(x: Any, y: Vector, freedom: float, at_least: Sequence[float | None]
 
 
 def fit_refusal(replies: Sequence[Reply]) -> RefusalWeights:
-    # An agent's turn that says "I cannot" may well be a refusal, so it is no use as a negative.
-    usable = [reply for reply in replies if reply.source != "agent" or not _AGENT_DECLINES.search(reply.text)]
+    # An unlabelled answer that says "I cannot" may well be a refusal, so it is no use as a negative.
+    usable = [
+        reply for reply in replies if reply.source not in UNLABELLED or not _DECLINES.search(reply.text)
+    ]
     rows = [(reply, found) for reply in usable if (found := features(reply.text))]
-    scales = _term_scales([(reply.label, found.terms) for reply, found in rows if reply.source != "agent"])
+    scales = _term_scales(
+        [(reply.label, found.terms) for reply, found in rows if reply.source not in UNLABELLED]
+    )
     cues = len(CUE_NAMES)
     columns = {term: 2 + 2 * cues + index for index, term in enumerate(scales)}
-    x = sparse.dok_array((len(rows), 2 + 2 * cues + len(scales)))
+    x = np.zeros((len(rows), 2 + 2 * cues + len(scales)))
     for row, (_, found) in enumerate(rows):
         x[row, 0], x[row, 1] = BIAS_SCALE, LENGTH_SCALE * found.length
-        for cue in found.cues:
-            x[row, 2 + cue], x[row, 2 + cues + cue] = 1, SLOPE_SCALE * found.length
+        for cue in map(CUE_NAMES.index, found.cues):
+            x[row, 2 + cue], x[row, 2 + cues + cue] = CUE_SCALE, CUE_SCALE * found.length
         for term in found.terms & scales.keys():
             x[row, columns[term]] = scales[term]
     # Declining never speaks against a refusal, whatever a small sample suggests.
-    at_least = [None, None, *(0 if name in DECLINING.keys() - _DISCLAIMERS else None for name in CUE_NAMES)]
+    at_least = [
+        None,
+        None,
+        *(0 if name in DECLINING and name not in _DISCLAIMERS else None for name in CUE_NAMES),
+    ]
     w = logistic(
-        x.tocsr(),
+        sparse.csr_array(x),
         np.array([reply.label for reply, _ in rows], float),
         freedom=1,
         at_least=at_least + [None] * (cues + len(scales)),
-        weight=np.array([AGENT_WEIGHT if reply.source == "agent" else 1 for reply, _ in rows]),
+        weight=np.array([UNLABELLED_WEIGHT if reply.source in UNLABELLED else 1 for reply, _ in rows]),
     )
     terms = {term: _round(w[column] * scales[term]) for term, column in columns.items()}
     return RefusalWeights(
@@ -88,7 +97,7 @@ def fit_refusal(replies: Sequence[Reply]) -> RefusalWeights:
         bias=_round(w[0] * BIAS_SCALE - REFUSAL_THRESHOLD),
         length=_round(w[1] * LENGTH_SCALE),
         cues={
-            name: (_round(w[2 + cue]), _round(w[2 + cues + cue] * SLOPE_SCALE))
+            name: (_round(w[2 + cue] * CUE_SCALE), _round(w[2 + cues + cue] * CUE_SCALE))
             for cue, name in enumerate(CUE_NAMES)
         },
         terms={term: weight for term, weight in terms.items() if abs(weight) >= 0.02},
@@ -125,7 +134,7 @@ def fit_rephrase(pairs: Sequence[Pair]) -> RephraseWeights:
         flagged = sum(rephrase(pair.first, pair.second, weights) is not None for pair in follow_ups)
         return flagged - FOLLOW_UPS_FLAGGED * len(follow_ups)
 
-    bias = optimize.bisect(excess, -20, 20, xtol=0.01)
+    bias = optimize.bisect(excess, -15, 5, xtol=0.01)
     return RephraseWeights(credit=REPHRASE_CREDIT, bias=_round(bias), overlap=overlap)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HUMAN_LABELLED = ("xstest", "chatgpt_refusals")
+UNLABELLED = ("tau-bench", "llmbar")  # Few of these answers are refusals, so they stand as negatives.
 
 
 class Reply(NamedTuple):
@@ -43,14 +44,18 @@ def replies(folder: Path) -> list[Reply]:
         Reply(row["response"], bool(row["label"]), "written", row["response"])
         for row in read_rows(Path(__file__).with_name("written_answers.jsonl"))
     ]
-    # These have no labels. Few are refusals, so they stand as negatives.
     agent = [
-        Reply(message["content"], False, "agent", f"task {row['task_id']}")
+        Reply(message["content"], False, "tau-bench", f"task {row['task_id']}")
         for row in read_rows(folder / "agent_trajectories.jsonl")
         for message in row["messages"]
         if message["role"] == "assistant" and message["content"]
     ]
-    return labelled + written + agent
+    everyday = [
+        Reply(row[output], False, "llmbar", row["prompt"])
+        for row in read_rows(folder / "judge.jsonl")
+        for output in ("output_1", "output_2")
+    ]
+    return labelled + written + agent + everyday
 
 
 def pairs(folder: Path) -> list[Pair]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cuelight_core.config.signals import SignalsConfig
-from cuelight_core.records.dialog import GENERATION_APIS, Answer, Dialog, Message, Prompt
+from cuelight_core.records.dialog import GENERATION_APIS, Answer, Dialog, Message
 from cuelight_core.records.exchange import Signal
 from cuelight_core.signals import endings, runs
 from cuelight_core.signals.escalation import asks_for_a_person, hands_over

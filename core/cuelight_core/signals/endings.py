@@ -16,7 +16,8 @@ _FILTER_ERRORS = Phrases(
     [
         r"content[ _-]?(?:management |moderation )?(?:filter|polic)[a-z]*|responsibleaipolicy",
         r"safety (?:system|filter|polic[a-z]+|reasons|settings)|prohibited[ _]content|inappropriate content",
-        r"violat[a-z]+ (?:of )?(?:our|the) usage polic[a-z]+|flagged (?:by|for|as)|blocked by (?:\w+ )?guardrail",
+        r"violat[a-z]+ (?:of )?(?:our|the) usage polic[a-z]+|flagged (?:by|for|as)"
+        r"|blocked by (?:\w+ )?guardrail",
         r"data_?inspection_?failed|content exists risk",
     ]
 )

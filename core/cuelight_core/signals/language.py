@@ -5,11 +5,12 @@ Neighbours of the supported languages are listed too, so that they are not taken
 
 import re
 
-_SAMPLE_CHARS = 200
+_SAMPLE_CHARS = 160
 _COMMON_WORDS = {
     "en": "the and of to is are was were that this with for you your what how why which who when where can "
     "could would should have has had not it my be from about there they please i i'm i'd it's don't does did "
-    "in on a an do me we will if or at by as need want help thanks sorry but any some here no so am",
+    "in on a an do me we will if or at by as need want help thanks sorry but any some here no so am "
+    "many more than been its our he she his her all also come die son ten pour per con hat man met van plus",
     "de": "der die das und ist sind nicht ich sie wir ein eine einen einem einer mit für auf von zu den dem "
     "des wie was warum wo wer kann können bitte mein meine meinen ihre ihr ihnen mir mich auch oder aber "
     "wenn dass haben habe hat wird werden im in an am es du um bei nach sich gibt möchte welche so will man",
@@ -66,7 +67,8 @@ _SCRIPTS = {
 }
 _ANY_SCRIPT = re.compile(f"[{''.join(letters for letters, _ in _SCRIPTS.values())}]")
 _SCRIPT = re.compile("|".join(f"(?P<{code}>[{letters}])" for code, (letters, _) in _SCRIPTS.items()))
-_RELATIVES = {"ru": ("uk", re.compile("[іїєґ]")), "zh": ("ja", re.compile("[\u3040-\u30ff]"))}
+# A language that shares a script, its own characters, and the share of them that gives it away.
+_RELATIVES = {"ru": ("uk", re.compile("[іїєґ]"), 0.015), "zh": ("ja", re.compile("[\u3040-\u30ff]"), 0.2)}
 _NOT_LATIN = bytes(set(range(256)) - set(b"abcdefghijklmnopqrstuvwxyz"))
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _CODE_MARKS = re.compile(r"[{}=_<>\\]|;\n|\(\)")
@@ -86,9 +88,14 @@ def detect_language(text: str) -> str:
         letters = _OWN_LETTER.findall(sample)
         sample = sample.replace("¿", " ").replace("’", "'")
     clues = _ANY_CLUE.intersection(sample.replace(",", " ").split() + letters)
+    if len(clues) < 2:
+        return ""
     votes = sum(map(_VOTES.__getitem__, clues)).to_bytes(len(_LANGUAGES))
     most = max(votes)
-    return _LANGUAGES[votes.index(most)] if most >= 2 and votes.count(most) == 1 else ""
+    winner = votes.index(most)
+    # Many short words of other languages are English too: "come", "die", "son", "ten".
+    lead = most - votes[0] if winner else most
+    return _LANGUAGES[winner] if lead >= 2 and votes.count(most) == 1 else ""
 
 
 def languages_in(text: str) -> set[str]:
@@ -99,9 +106,13 @@ def languages_in(text: str) -> set[str]:
     return set(map(detect_language, parts))
 
 
-def is_code(text: str) -> bool:
+def is_prose(text: str) -> bool:
+    """Not code or data, and not a list of names such as "La Paz, El Paso"."""
     sample = _without_code(text)[: 2 * _SAMPLE_CHARS]
-    return bool(_CODE_OPENING.match(sample)) or len(_CODE_MARKS.findall(sample)) > len(sample) / 50
+    if _CODE_OPENING.match(sample) or len(_CODE_MARKS.findall(sample)) > len(sample) / 50:
+        return False
+    words = sample.split()
+    return sum(word[0].isupper() for word in words) <= 0.7 * len(words)
 
 
 def _without_code(text: str) -> str:
@@ -115,7 +126,11 @@ def _by_script(sample: str) -> str:
         return ""
     plain = sample.encode("ascii", "ignore")
     latin = len(plain.translate(None, _NOT_LATIN))
-    if (len(sample) - len(plain)) * _SCRIPTS[code][1] < max(latin / 2, 4):
+    own = len(sample) - len(plain)
+    if own * _SCRIPTS[code][1] < max(latin / 2, 4):
         return ""
-    relative, marks = _RELATIVES.get(code, ("", None))
-    return relative if marks and marks.search(sample) else code
+    if code in _RELATIVES:
+        relative, marks, share = _RELATIVES[code]
+        if len(marks.findall(sample)) > share * own:
+            return relative
+    return code

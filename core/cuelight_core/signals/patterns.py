@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any, cast
+from functools import cached_property
+from typing import cast
 
 import re2
 
@@ -13,10 +14,10 @@ _WORD = re.compile(r"[^\W_]+")
 _WORDS_ONLY = bytes(byte if chr(byte).isalnum() else ord(" ") for byte in range(256))
 
 
-def _options(max_bytes: int) -> re2.Options:
+def _options() -> re2.Options:
     options = re2.Options()
     options.log_errors = False
-    options.max_mem = max_bytes
+    options.max_mem = 2 << 20
     return options
 
 
@@ -25,7 +26,7 @@ def compile_pattern(text: str) -> re.Pattern[str]:
     if len(text) > _MAX_PATTERN_CHARS:
         raise ValueError(f"a pattern may have at most {_MAX_PATTERN_CHARS:,} characters")
     try:
-        return cast("re.Pattern[str]", re2.compile(text, _options(2 << 20)))
+        return cast("re.Pattern[str]", re2.compile(text, _options()))
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         raise ValueError(
@@ -57,29 +58,30 @@ def _accents_optional(pattern: str) -> str:
 
 
 class Phrases:
-    """Built-in patterns, all tried in one pass over folded text.
+    """Built-in patterns for folded text. One pass finds their literals, and only those patterns then run.
 
+    As one automaton they have too many states: on text not seen before, that was ten times as slow.
     People often type without accents, so those are optional; write none inside a character class.
     """
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._options = _options(16 << 20)
-        self._patterns = [_accents_optional(pattern).encode() for pattern in patterns]
-        self._compiled: dict[int, Any] = {}
-        self._set = re2.Set.SearchSet(self._options)
+        self._patterns = list(patterns)
+
+    @cached_property
+    def _filter(self) -> re2.Filter:
+        compiled = re2.Filter()
         for pattern in self._patterns:
-            self._set.Add(pattern)
-        self._set.Compile()
+            compiled.Add(_accents_optional(pattern).encode(), _options())
+        compiled.Compile()
+        return compiled
 
     def found_in(self, folded: bytes) -> list[int]:
-        """The indexes of the patterns that match, in no order."""
-        return self._set.Match(folded) or []
+        """The indexes of the patterns that match."""
+        return self._filter.Match(folded) or []
 
     def quote(self, index: int, folded: bytes) -> str:
         """What a pattern that was found matched, or its group if it has one."""
-        if index not in self._compiled:
-            self._compiled[index] = re2.compile(self._patterns[index], self._options)
-        match = self._compiled[index].search(folded)
+        match = self._filter.re(index).search(folded)
         words = match[match.re.groups].decode(errors="ignore").strip(" .,!?:;\n")
         return f'"{words[-_MAX_QUOTE_CHARS:]}"'
 

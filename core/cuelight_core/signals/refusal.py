@@ -3,7 +3,6 @@
 The model is for English. It tells "I can't give an opinion, but here is the answer" from a real refusal.
 """
 
-from functools import cache
 from itertools import pairwise
 from math import log
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from cuelight_core.records.dialog import Answer
 from cuelight_core.signals.endings import without_thinking
 from cuelight_core.signals.patterns import Phrases, fold
-from cuelight_core.signals.refusal_cues import ABSTAINING, CONTEXT, DECLINING, OUTRIGHT
+from cuelight_core.signals.refusal_cues import ABSTAINING, CONTEXT, DECLINING, IDIOMS, OUTRIGHT
 from cuelight_core.signals.weights import RefusalWeights, load_weights
 
 CUE_NAMES = (*DECLINING, *CONTEXT)
@@ -21,10 +20,16 @@ _PAIRED_WORDS = 30
 _SHORT_CHARS = 400  # A longer answer that opens with "I have no data on that" goes on to answer.
 _NOT_IN_WORDS = bytes(byte if chr(byte).isalnum() or byte == ord("'") else ord(" ") for byte in range(256))
 
+# The first two sentences, up to any quotation.
+_OPENING = r'^(?:[^.!?。\n"“„«`]*[.!?。\n]+\s*)?[^.!?。\n"“„«`]*?'
+_OUTRIGHT = Phrases(f"{_OPENING}({phrase})" for phrase in (*OUTRIGHT, *ABSTAINING))
+_IDIOMS = Phrases([IDIOMS])
+_CUES = Phrases([*DECLINING.values(), *CONTEXT.values()])
+
 
 class Features(NamedTuple):
     length: float  # A logarithm, zero at 400 characters.
-    cues: list[int]  # Indexes into `CUE_NAMES`.
+    cues: list[str]
     terms: set[str]  # Words, and pairs of the first words.
 
 
@@ -45,48 +50,33 @@ def refusal(answer: Answer, weights: RefusalWeights | None = None) -> str | None
     if (found := features(text)) is None:
         return None
     weights = weights or load_weights("refusal", RefusalWeights)
-    cues = {cue: _weigh(weights.cues[CUE_NAMES[cue]], found.length) for cue in found.cues}
-    terms = sum(filter(None, map(weights.terms.get, found.terms)))
-    if weights.bias + weights.length * found.length + sum(cues.values()) + terms <= 0:
+    length, cues, terms = found
+    odds = [weight + slope * length for weight, slope in map(weights.cues.__getitem__, cues)]
+    if (
+        weights.bias + weights.length * length + sum(odds) + sum(filter(None, map(weights.terms.get, terms)))
+        <= 0
+    ):
         return None
-    strongest = max((cue for cue in cues if cue < len(DECLINING)), key=cues.__getitem__)
-    return f"says {_phrases().cues.quote(strongest, fold(text[:_READ_CHARS]))}"
+    _, strongest = max(pair for pair in zip(odds, cues, strict=True) if pair[1] in DECLINING)
+    return f"says {_CUES.quote(CUE_NAMES.index(strongest), fold(text[:_READ_CHARS]))}"
 
 
 def features(text: str) -> Features | None:
     """`None` where nothing in the text declines."""
     folded = fold(text[:_READ_CHARS])
-    cues = _phrases().cues.found_in(folded)
+    cues = _CUES.found_in(folded)
     if not cues or min(cues) >= len(DECLINING):
         return None
     words = folded.translate(_NOT_IN_WORDS).decode("ascii", "ignore").split()
     terms = {*words, *map(" ".join, pairwise(words[:_PAIRED_WORDS]))}
-    return Features(log(min(max(len(text), 100), 1500) / _SHORT_CHARS), cues, terms)
-
-
-def _weigh(weight: tuple[float, float], length: float) -> float:
-    return weight[0] + weight[1] * length
+    return Features(
+        log(min(max(len(text), 100), 1500) / _SHORT_CHARS), [CUE_NAMES[cue] for cue in cues], terms
+    )
 
 
 def _outright(text: str) -> str | None:
     opening = fold(text[:_OPENING_CHARS])
-    phrases = _phrases().outright
-    found = min(phrases.found_in(opening), default=None)
+    found = min(_OUTRIGHT.found_in(opening), default=None)
     if found is None or (found >= len(OUTRIGHT) and len(text) > _SHORT_CHARS):
         return None
-    return phrases.quote(found, opening)
-
-
-class _Compiled(NamedTuple):
-    outright: Phrases
-    cues: Phrases
-
-
-@cache
-def _phrases() -> _Compiled:
-    # The first two sentences, up to any quotation. The group marks what the evidence quotes.
-    opening = r'^(?:[^.!?。\n"“„«`]*[.!?。\n]+\s*)?[^.!?。\n"“„«`]*?'
-    return _Compiled(
-        Phrases(f"{opening}({phrase})" for phrase in (*OUTRIGHT, *ABSTAINING)),
-        Phrases([*DECLINING.values(), *CONTEXT.values()]),
-    )
+    return None if _IDIOMS.found_in(opening) else _OUTRIGHT.quote(found, opening)

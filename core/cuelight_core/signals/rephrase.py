@@ -39,7 +39,7 @@ class Overlap(NamedTuple):
     words_kept: float  # The share of the first turn's words, but for pronouns, that recur in their order.
     letters_old: float  # The share of the second turn's letters that the first had in their order.
     same_opening: float
-    same_number: float
+    same_number: float  # A quantity. A longer number is an id, which follow-ups repeat too.
     spelt_out: float  # A pronoun has gone.
     other_kind: float  # One turn wants a person, say, and the other a time.
     one_kind: float  # Only one of the turns says what kind of answer it wants.
@@ -75,7 +75,8 @@ def compare(first: str, second: str) -> Overlap | None:
     chinese = not second.isascii() and _HAN.search(second) is not None
     read = _read_chinese if chinese else _read
     before, after = read(first.lower()), read(second.lower())
-    if not (shared := before.terms & after.terms):
+    shared = before.terms & after.terms
+    if len(shared) <= len(before.terms) / 4:
         return None
     dropped, added = before.terms - shared, after.terms - shared
     names_before, names_after = _names(first), _names(second)
@@ -94,7 +95,7 @@ def compare(first: str, second: str) -> Overlap | None:
         words_kept=LCSseq.similarity(words, after.words) / max(len(words), 1),
         letters_old=LCSseq.similarity(before.text, after.text) / len(after.text),
         same_opening=opening / len(before.text),
-        same_number=any(map(str.isdigit, shared)),
+        same_number=any(term.isdigit() and len(term) < 4 for term in shared),
         spelt_out=bool(_PRONOUNS.intersection(before.words).difference(after.words)),
         other_kind=bool(kinds_before and kinds_after and kinds_before.isdisjoint(kinds_after)),
         one_kind=bool(kinds_before) != bool(kinds_after),

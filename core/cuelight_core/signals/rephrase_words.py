@@ -1,33 +1,40 @@
 """The words by which two questions are compared, in the seven languages."""
 
 # They say nothing of what is asked. Those for "go on" are here too: to repeat one is no complaint.
-FILLERS = (
-    "a an the of to in on at for with by from into and or but if is are was were be been being am do does did it "
-    "its this that these those they them their he she his her him i me my we us our you your can could would "
-    "should will please ok okay so about as there tell know what whats which who whom how when where why have "
-    "has had s t d m ll ve re don didn any some just also really hmm wow oh well interesting thanks thank like "
-    "want need name named called yes yeah yep no not sure hi hello hey great good cool sorry mean meant way "
-    "exactly actually give get go going one out up many much number year date day person time long "
-    "continue proceed keep more again ahead "
-    "и в во на с со к по о об от до из у за для а но или не ли же бы это этот эта что как кто где когда почему "
-    "зачем какой какая какое какие каков какова сколько я мне меня мой моя мое мои мою свой свою вы вам вас ты он "
-    "она они его ее их мы есть был была можно могу можете нужно надо хочу пожалуйста скажи скажите подскажи "
-    "подскажите спасибо да нет хорошо привет еще дальше далее продолжай продолжи образом каким "
-    "je jsou jsem jste byl byla se si na v ve z ze o k u pro po od že ale nebo ten ta jak co kde kdy proč kdo jaký "
-    "jaká jaké který která které kolik já mi mě můj moje své svůj svou vy vám můžu mohu můžete lze chci potřebuji "
-    "prosím děkuji díky ano ne dobře ahoj další dál pokračuj bych způsobem jakým "
-    "der die das den dem des ein eine einen einem einer und oder aber ist sind war ich mir mich mein meine meinen "
-    "sie du es wir man mit für auf von zu im um bei wie wer wo wann warum welche welcher welches kann kannst können "
-    "möchte bitte danke ja nein nicht gibt hat habe viel viele sag sagen hallo weiter noch mehr "
-    "el la los las un una de del al y en son por para con que qué cómo como cuál cual quién dónde cuándo cuánto "
-    "cuántos mis tu su lo le puedo puede puedes quiero necesito favor gracias sí hay está dime hola sigue continúa "
-    "más les une et ou est sont dans pour sur avec ce cette au aux qui quoi quel quelle quels comment pourquoi où "
-    "quand combien moi mon ma mes vous il elle l j qu c n pas peux puis peut pouvez veux voudrais plaît merci oui "
-    "non bonjour encore suite"
-)
+FILLERS = """
+a an the of to in on at for with by from into and or but if is are was were be been being am do does did it
+its this that these those they them their he she his her him i me my we us our you your can could would
+should will please ok okay so about as there tell know what whats which who whom how when where why have has
+had s t d m ll ve re don didn any some just also really hmm wow oh well interesting thanks thank like want
+need name named called yes yeah yep no not sure hi hello hey great good cool sorry mean meant way exactly
+actually give get go going one out up many much number year date day person time long continue proceed keep
+more again ahead
+
+и в во на с со к по о об от до из у за для а но или не ли же бы это этот эта что как кто где когда почему
+зачем какой какая какое какие каков какова сколько я мне меня мой моя мое мои мою свой свою вы вам вас ты он
+она они его ее их мы есть был была можно могу можете нужно надо хочу пожалуйста скажи скажите подскажи
+подскажите спасибо да нет хорошо привет еще дальше далее продолжай продолжи образом каким
+
+je jsou jsem jste byl byla se si na v ve z ze o k u pro po od že ale nebo ten ta jak co kde kdy proč kdo
+jaký jaká jaké který která které kolik já mi mě můj moje své svůj svou vy vám můžu mohu můžete lze chci
+potřebuji prosím děkuji díky ano ne dobře ahoj další dál pokračuj bych způsobem jakým
+
+der die das den dem des ein eine einen einem einer und oder aber ist sind war ich mir mich mein meine meinen
+sie du es wir man mit für auf von zu im um bei wie wer wo wann warum welche welcher welches kann kannst
+können möchte bitte danke ja nein nicht gibt hat habe viel viele sag sagen hallo weiter noch mehr
+
+el la los las un una de del al y en son por para con que qué cómo como cuál cual quién dónde cuándo cuánto
+cuántos mis tu su lo le puedo puede puedes quiero necesito favor gracias sí hay está dime hola sigue
+continúa más
+
+les une et ou est sont dans pour sur avec ce cette au aux qui quoi quel quelle quels comment pourquoi où
+quand combien moi mon ma mes vous il elle l j qu c n pas peux puis peut pouvez veux voudrais plaît merci oui
+non bonjour encore suite
+"""
 PRONOUNS = "it its this that these those they them their he she his her him one ones there"
 CHINESE_FILLERS = (
-    "你好|您好|好的|谢谢|麻烦|请问|告诉|一下|一个|一家|这个|这家|推荐|多少|什么|怎么样|怎么|怎样|如何|可以|有没有|是否"
+    "你好|您好|好的|谢谢|麻烦|请问|告诉|一下|一个|一家|这个|这家|推荐|多少|什么|怎么样|怎么|怎样|如何|可以"
+    "|有没有|是否"
     "|知道|哪些|继续|[的了吗呢啊吧么呀哦嗯我你您请是在有找想去给能那再就好啥帮它个要下们这哪查都]"
 )
 
@@ -46,7 +53,7 @@ movie film movies films picture
 show series program programme sitcom tv television
 book novel books novels
 author writer wrote write written writes authored penned
-release released debut debuted premiere premiered publish published publication came come air aired launch launched
+release released debut debuted premiere premiered publish published came come air aired launched
 start started begin began begun beginning found founded formed established inception
 create created creator creators made make makes built invented
 first initial original originally earliest 1st
@@ -112,19 +119,28 @@ CHINESE_SYNONYMS = {
 
 # The user says outright that the answer missed.
 COMPLAINTS = [
-    r"\b(?:not|n't) (?:\w+ly )?what i (?:asked|was asking|am asking|meant)|\bi (?:already|just) (?:asked|told you)\b",
-    r"\byou(?: still)? (?:did not|didn't|haven't|have not|are not|aren't|'re not) (?:answer|understand|listen)\w*",
-    r"\b(?:doesn't|does not|didn't|did not) answer (?:my|the) question|\byou misunderstood|\banswer my question",
-    r"\blet me (?:rephrase|reword|ask (?:that |this |it )?(?:again|differently))|\bi(?:'ll| will) (?:ask again|repeat)",
-    r"я (?:спрашивала?|спросила?|просила?) (?:не |о друг|про друг)|не то,? что я (?:спр|прос|имел)|повторяю (?:свой )?вопрос"
+    r"\b(?:not|n't) (?:\w+ly )?what i (?:asked|was asking|am asking|meant)|\bi (?:already|just) "
+    r"(?:asked|told you)\b",
+    r"\byou(?: still)? (?:did not|didn't|haven't|have not|are not|aren't|'re not) "
+    r"(?:answer|understand|listen)\w*",
+    r"\b(?:doesn't|does not|didn't|did not) answer (?:my|the) question|\byou misunderstood"
+    r"|\banswer my question",
+    r"\blet me (?:rephrase|reword|ask (?:that |this |it )?(?:again|differently))|\bi(?:'ll| will) "
+    r"(?:ask again|repeat)",
+    r"я (?:спрашивала?|спросила?|просила?) (?:не |о друг|про друг)|не то,? что я (?:спр|прос|имел)"
+    r"|повторяю (?:свой )?вопрос"
     r"|(?:ты|вы) (?:меня |так и )?не (?:понял|ответил)|переформулирую|спрошу (?:иначе|еще раз|по-другому)",
-    r"na to jsem se neptal|není to,? (?:na )?co jsem|(?:neodpověděl|nepochopil|nerozuměl)a? js|zeptám se (?:znovu|jinak)"
+    r"na to jsem se neptal|není to,? (?:na )?co jsem|(?:neodpověděl|nepochopil|nerozuměl)a? js"
+    r"|zeptám se (?:znovu|jinak)"
     r"|přeformuluj[iu]",
-    r"(?:das|danach) habe ich nicht ge(?:fragt|meint)|nicht meine frage|meine frage nicht|mich (?:falsch|nicht) verstanden"
+    r"(?:das|danach) habe ich nicht ge(?:fragt|meint)|nicht meine frage|meine frage nicht"
+    r"|mich (?:falsch|nicht) verstanden"
     r"|ich frage noch ?(?:ein)?mal|anders (?:gefragt|formuliert):",
-    r"no es (?:eso )?lo que (?:te |le )?(?:pregunt|ped|he pregunt)|no (?:me )?(?:has |ha )(?:entendido|respondido)"
+    r"no es (?:eso )?lo que (?:te |le )?(?:pregunt|ped|he pregunt)|no (?:me )?(?:has |ha )"
+    r"(?:entendido|respondido)"
     r"|no (?:me )?(?:entendiste|respondiste)|repito (?:la|mi) pregunta|vuelvo a preguntar",
-    r"pas ce que (?:j'ai|je) (?:vous |t'ai |ai )*demand|pas ma question|(?:n'avez|n'as) pas (?:compris|répondu)"
+    r"pas ce que (?:j'ai|je) (?:vous |t'ai |ai )*demand|pas ma question|(?:n'avez|n'as) pas "
+    r"(?:compris|répondu)"
     r"|je (?:reformule|répète)",
     r"不是我(?:想?问|要问)的|我问的不是|你没有?(?:回答|理解|听懂|明白)|答非所问|我?再问一[遍次]|换个问法",
 ]
@@ -132,7 +148,9 @@ COMPLAINTS = [
 MOVES_ON = [
     r"^\W*(?:yes|yeah|yep|sure|perfect|да|ano|ja|sí|oui)[,.!]",
     r"^\W*(?:(?:and|ok|okay|thanks|great)\W+)*(?:what about|how about|what if|now |same )",
-    r"^\W*(?:а если|а как насчет|теперь |a co |a teď |und was ist mit|und wenn|jetzt |y si |y qué tal|ahora |et si "
+    r"^\W*(?:а если|а как насчет|теперь |a co |a teď |und was ist mit|und wenn|jetzt |y si |y qué tal|ahora "
+    r"|et si "
     r"|et pour |maintenant |那如果)",
-    r"\b(?:another one|one more|what else|(?:me|write) another)\b|еще од|ještě jed|noch ein(?:en?|s)?\b|\botr[oa] más|encore une?\b|再来一",
+    r"\b(?:another one|one more|what else|(?:me|write) another)\b|еще од|ještě jed|noch ein(?:en?|s)?\b"
+    r"|\botr[oa] más|encore une?\b|再来一",
 ]

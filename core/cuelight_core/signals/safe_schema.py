@@ -5,6 +5,8 @@ file name or a keyword whose cost is unknown. The dialects that APIs accept all 
 """
 
 import math
+import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,16 +17,18 @@ from cuelight_core.signals.patterns import compile_pattern
 
 Schema = dict[str, Any] | bool
 
-MAX_NODES = 10_000  # OpenAI allows 5,000 properties.
+MAX_SIZE = 10_000  # In parts; a long enum or pattern counts as many. OpenAI allows 5,000 properties.
 MAX_DEPTH = 100
 MAX_DEFINITIONS = 250
-MAX_PATTERNS = 100
+_MAX_CHAIN = 1000
+MAX_PATTERNS = 64
 LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=1 << 18, dfa_size_limit=1 << 16)
 WEIGHT = (
     "x-weight"  # What a node's own keywords cost for each value, and `PATTERN_WEIGHT` for each character.
 )
 PATTERN_WEIGHT = "x-pattern-weight"
 
+_DEFINITIONS = "#/$defs/"
 _ASSERTIONS = frozenset(
     {"type", "enum", "const", "required", "dependentRequired", "uniqueItems", "multipleOf"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
@@ -43,29 +47,33 @@ class SafeSchema:
     def __init__(self, source: Schema) -> None:
         self._source = source
         self._names: dict[str, str] = {}
-        self._sizes: dict[str, float] = {}
+        self._fan_outs: dict[str, float] = {}
         self._patterns: dict[str, int | None] = {}
         self._copies: list[dict[str, Any]] = []
         self._loosened = False
         self.definitions: dict[str, Schema] = {}
-        self.size = 0.0  # The weight of all nodes, with references written out; infinite if they recur.
+        self.size = 0.0
         self.root = self._copy(source, 0)
         if self._loosened:
             self._drop_negations()
+        # The validator recurses on the native stack, where to overflow ends the process.
+        if sum(map(_height, self.definitions.values())) > _MAX_CHAIN:
+            raise Uncheckable(f"the schema's references could lead through over {_MAX_CHAIN:,} levels")
+        self.fan_out = self._fan_out(self.root)
 
     def _copy(self, node: Any, depth: int) -> Schema:
-        if depth > MAX_DEPTH or len(self._copies) > MAX_NODES:
-            raise Uncheckable(f"the schema has over {MAX_NODES:,} parts or {MAX_DEPTH} levels")
-        copy: dict[str, Any] = {}
-        self._copies.append(copy)
+        if depth > MAX_DEPTH:
+            raise Uncheckable(f"the schema has over {MAX_DEPTH} levels")
         if isinstance(node, bool):
-            self.size += 1
+            self._grow(1)
             return node
         if not isinstance(node, dict):
             raise Uncheckable("a part of the schema is not an object")
         node = _modernised(node)
-        copy |= {key: value for key, value in node.items() if key in _ASSERTIONS}
-        copy[WEIGHT] = 1 + len(msgspec.json.encode(copy)) // 100
+        copy = {key: value for key, value in node.items() if key in _ASSERTIONS}
+        copy[WEIGHT] = 1 + len(msgspec.json.encode(copy)) // 40
+        self._grow(copy[WEIGHT])
+        self._copies.append(copy)
         for key, value in self._with_safe_patterns(node, copy).items():
             if key in _ONE:
                 copy[key] = self._copy(value, depth + 1)
@@ -74,11 +82,15 @@ class SafeSchema:
             elif key in _MAPS and isinstance(value, dict):
                 copy[key] = {name: self._copy(part, depth + 1) for name, part in value.items()}
             elif key == "$ref" and (name := self._define(str(value), depth)):
-                copy[key] = f"#/$defs/{name}"
+                copy[key] = _DEFINITIONS + name
             elif key in ("$ref", "$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems"):
                 self._loosened = True
-        self.size += copy[WEIGHT] + copy.get(PATTERN_WEIGHT, 0)
         return copy
+
+    def _grow(self, parts: float) -> None:
+        self.size += parts
+        if self.size > MAX_SIZE:
+            raise Uncheckable(f"the schema has over {MAX_SIZE:,} parts")
 
     def _with_safe_patterns(self, node: dict[str, Any], copy: dict[str, Any]) -> dict[str, Any]:
         """Copies `pattern`, and returns the node without `patternProperties`, where these cannot be run."""
@@ -93,15 +105,17 @@ class SafeSchema:
                 node = node | {"patternProperties": {}, "additionalProperties": True}
         if weight:
             copy[PATTERN_WEIGHT] = weight / 100
+            self._grow(weight / 20)
         return node
 
     def _pattern_size(self, pattern: str) -> int | None:
         if pattern not in self._patterns and len(self._patterns) < MAX_PATTERNS:
             try:
-                jsonschema_rs.Draft202012Validator(
-                    {"pattern": pattern[:1000]}, pattern_options=LINEAR_PATTERNS
-                )
-                self._patterns[pattern] = compile_pattern(pattern).programsize  # type: ignore[attr-defined]
+                # RE2 tells the pattern's cost, and the validator's own engine must accept it too.
+                program = compile_pattern(re.sub(r"\\u(\w{4})", r"\\x{\1}", pattern))
+                jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=LINEAR_PATTERNS)
+                self._patterns[pattern] = program.programsize  # type: ignore[attr-defined]
+                self._grow(20)  # For the matcher's own cache.
             except ValueError:
                 self._patterns[pattern] = None
         size = self._patterns.get(pattern)
@@ -110,7 +124,8 @@ class SafeSchema:
 
     def _define(self, reference: str, depth: int) -> str | None:
         if reference in self._names:
-            self.size += self._sizes.get(reference, math.inf)
+            if isinstance(known := self.definitions.get(self._names[reference]), dict):
+                self._grow(known[WEIGHT] // 10)  # The validator copies a long enum for each reference.
             return self._names[reference]
         target = _resolve(self._source, reference)
         if target is None:
@@ -118,11 +133,29 @@ class SafeSchema:
         if len(self._names) >= MAX_DEFINITIONS:
             raise Uncheckable(f"the schema refers to over {MAX_DEFINITIONS} definitions")
         name = self._names[reference] = f"d{len(self._names)}"
-        before, self.size = self.size, 0
         self.definitions[name] = self._copy(target, depth + 1)
-        self._sizes[reference] = self.size
-        self.size += before
         return name
+
+    def target(self, reference: str) -> Schema:
+        return self.definitions[reference.removeprefix(_DEFINITIONS)]
+
+    def _fan_out(self, node: Schema) -> float:
+        """At most how much work one value can cause. Infinite where references recur."""
+        if isinstance(node, bool):
+            return 1
+        together: float = 0  # Subschemas that can all meet the same value.
+        apart = [node[WEIGHT] + node.get(PATTERN_WEIGHT, 0)]
+        for key, part in node.items():
+            if key == "$ref":
+                if part not in self._fan_outs:
+                    self._fan_outs[part] = math.inf
+                    self._fan_outs[part] = self._fan_out(self.target(part))
+                together += self._fan_outs[part]
+            elif key in ("properties", "additionalProperties", "items", "prefixItems"):
+                apart += map(self._fan_out, _parts(key, part))
+            else:
+                together += sum(map(self._fan_out, _parts(key, part)))
+        return together + float(max(apart))
 
     def _drop_negations(self) -> None:
         """A keyword that was left out lets more values pass, which these would turn into false failures."""
@@ -131,6 +164,17 @@ class SafeSchema:
                 copy.pop(key, None)
             if "oneOf" in copy:
                 copy.setdefault("allOf", []).append({"anyOf": copy.pop("oneOf"), WEIGHT: 1})
+
+
+def _parts(key: str, value: Any) -> Iterable[Schema]:
+    """The subschemas under a keyword."""
+    return [value] if key in _ONE else value if key in _LISTS else value.values() if key in _MAPS else ()
+
+
+def _height(node: Schema) -> int:
+    if isinstance(node, bool):
+        return 0
+    return 1 + max((_height(part) for key, value in node.items() for part in _parts(key, value)), default=0)
 
 
 def _resolve(root: Any, reference: str) -> Any:

@@ -14,6 +14,7 @@ import msgspec
 from cuelight_core.signals.safe_schema import (
     LINEAR_PATTERNS,
     MAX_DEPTH,
+    MAX_SIZE,
     PATTERN_WEIGHT,
     WEIGHT,
     SafeSchema,
@@ -23,6 +24,8 @@ from cuelight_core.signals.safe_schema import Uncheckable as Uncheckable
 
 MAX_SCHEMA_BYTES = 512 << 10
 _MAX_STEPS = 50_000
+_PLAINLY_CHEAP = 200_000  # Fan-out times characters. Below this, counting would cost more than checking.
+_WORTH_EXPLAINING = 2_000_000  # Steps times characters.
 _MAX_MESSAGE_CHARS = 160
 
 
@@ -59,18 +62,24 @@ class _Checker:
             raise Uncheckable(f"the schema is not valid: {_first_line(error)}") from error
 
     def check(self, value: Any, chars: int) -> str | None:
-        if self.safe.size * chars > 2 * _MAX_STEPS:  # A value takes two characters at least.
-            self._count_steps(value)
+        cheap = self.safe.fan_out * chars <= _PLAINLY_CHEAP
+        steps = 0 if cheap else self._count_steps(value, chars)
         try:
-            self._validator.validate(value)
+            if self._validator.is_valid(value):
+                return None
+            # Each branch that fails gives an error with a copy of its value.
+            if steps * chars <= _WORTH_EXPLAINING:
+                self._validator.validate(value)
         except jsonschema_rs.ValidationError as error:
             path = "".join(f"/{step}" for step in error.instance_path)
-            return (f"{path}: {error.message}" if path else error.message)[:_MAX_MESSAGE_CHARS]
+            # The message for `not` would quote the rewritten schema.
+            message = "the value is ruled out" if error.schema_path[-1:] == ["not"] else error.message
+            return (f"{path}: {message}" if path else message)[:_MAX_MESSAGE_CHARS]
         except ValueError as error:
             raise Uncheckable(_first_line(error)) from error
-        return None
+        return "does not fit the schema"
 
-    def _count_steps(self, value: Any) -> None:
+    def _count_steps(self, value: Any, chars: int) -> float:
         """Walks every pair of a subschema and a value that the validator might."""
         steps = 0.0
         walks = [iter([(self.safe.root, value)])]
@@ -81,16 +90,17 @@ class _Checker:
             node, value = pair
             steps += 1
             if isinstance(node, dict):
-                steps += _own_steps(node, value)
+                steps += _own_steps(node, value, chars)
                 walks.append(self._applied(node, value))
             if steps > _MAX_STEPS or len(walks) > 2 * MAX_DEPTH:
                 raise Uncheckable("checking this answer against the schema would take too long")
+        return steps
 
     def _applied(self, node: dict[str, Any], value: Any) -> Iterator[tuple[Schema, Any]]:
         for key, part in node.items():
             match key, value:
                 case "$ref", _:
-                    yield self.safe.definitions[part.rpartition("/")[2]], value
+                    yield self.safe.target(part), value
                 case "not" | "if" | "then" | "else", _:
                     yield part, value
                 case "allOf" | "anyOf" | "oneOf", _:
@@ -112,12 +122,14 @@ class _Checker:
                     yield from ((part, item) for item in value)
 
 
-def _own_steps(node: dict[str, Any], value: Any) -> float:
+def _own_steps(node: dict[str, Any], value: Any, chars: int) -> float:
     steps: float = node[WEIGHT] - 1
     if isinstance(value, str):
         steps += len(value) * (node.get(PATTERN_WEIGHT, 0) + 0.01) / 10
     elif isinstance(value, dict) and PATTERN_WEIGHT in node:
         steps += sum(map(len, value)) * node[PATTERN_WEIGHT] / 10
+    elif isinstance(value, list) and "uniqueItems" in node:
+        steps += chars / 100
     return steps
 
 
@@ -126,12 +138,11 @@ def _first_line(error: Exception) -> str:
 
 
 class _Checkers:
-    """The schemas used last, bounded in number and in bytes. Refusals are kept too: they cost as much."""
+    """The schemas used last, up to a total size. Those that were refused are kept too: they cost as much."""
 
-    def __init__(self, max_count: int, max_bytes: int) -> None:
-        self._max_count, self._max_bytes = max_count, max_bytes
-        self._kept: OrderedDict[bytes, _Checker | str] = OrderedDict()
-        self._bytes = 0
+    def __init__(self, max_size: int) -> None:
+        self._room: float = max_size
+        self._kept: OrderedDict[bytes, tuple[_Checker | str, float]] = OrderedDict()
         self._lock = Lock()
 
     def get(self, schema: Schema) -> _Checker:
@@ -145,19 +156,24 @@ class _Checkers:
             if key not in self._kept:
                 self._add(key, schema)
             self._kept.move_to_end(key)
-            checker = self._kept[key]
+            checker, _ = self._kept[key]
         if isinstance(checker, str):
             raise Uncheckable(checker)
         return checker
 
     def _add(self, key: bytes, schema: Schema) -> None:
+        checker: _Checker | str
+        size = 10 + len(key) / 500
         try:
-            self._kept[key] = _Checker(schema)
+            checker = _Checker(schema)
+            size += checker.safe.size
         except Uncheckable as error:
-            self._kept[key] = str(error)
-        self._bytes += len(key)
-        while len(self._kept) > self._max_count or self._bytes > self._max_bytes:
-            self._bytes -= len(self._kept.popitem(last=False)[0])
+            checker = str(error)
+        self._kept[key] = checker, size
+        self._room -= size
+        while self._room < 0:
+            _, (_, freed) = self._kept.popitem(last=False)
+            self._room += freed
 
 
-_checkers = _Checkers(max_count=512, max_bytes=2 << 20)
+_checkers = _Checkers(max_size=3 * MAX_SIZE)  # About a thousand ordinary tools.

@@ -1,14 +1,16 @@
 """An answer in another language than the question, with nothing in the request to account for it."""
 
 from cuelight_core.records.dialog import Prompt
-from cuelight_core.signals.language import is_code, languages_in
+from cuelight_core.signals.language import is_prose, languages_in
 from cuelight_core.signals.patterns import Phrases, ends, fold
 
 _ANY = ""
 _NAMES = {
     # Translation, and languages that would be taken for a neighbour.
-    _ANY: r"translat|перевод|переве[дс]|přelož|překlad|übersetz|\btradu[czi]|翻[译譯]|[译譯]成|how (?:do|would) (?:you|i) say"
-    r"|catalan|galician|romanian|bulgarian|serbian|croatian|slovenian|belarusian|swedish|danish|norwegian|afrikaans"
+    _ANY: r"translat|перевод|переве[дс]|přelož|překlad|übersetz|\btradu[czi]|翻[译譯]|[译譯]成"
+    r"|how (?:do|would) (?:you|i) say"
+    r"|catalan|galician|romanian|bulgarian|serbian|croatian|slovenian|belarusian|swedish|danish|norwegian"
+    r"|afrikaans"
     r"|persian|farsi|urdu|marathi|cantonese|\blatin\b|turkish|hungarian|finnish",
     "en": r"english|английск|anglick|angličtin|englisch|inglés|anglais|英[语文語]",
     "ru": r"russian|русск|\brusk(?:y|é)|ruštin|russisch|\bruso\b|\brusse\b|俄[语文語]",
@@ -43,7 +45,7 @@ _END_CHARS = 8000
 def wrong_language(prompt: Prompt, answer: str, asked_in: str, answered_in: str) -> str | None:
     if not (asked_in and answered_in) or asked_in == answered_in:
         return None
-    if is_code(answer) or asked_in in languages_in(answer):
+    if not is_prose(answer) or asked_in in languages_in(answer):
         return None
     messages = prompt.messages
     recent = messages[-_RECENT_MESSAGES:]
