@@ -108,7 +108,9 @@ class PlanBoard:
     def status(self) -> FleetStatus:
         now, posting = now_ms(), self._posting
         sidecars = [
-            SidecarStatus(**vars(contact), standing=_standing(contact, posting and posting.plan, now))
+            SidecarStatus(
+                **vars(contact), standing=_standing(contact, posting.plan if posting else None, now)
+            )
             for _, contact in sorted(self._contacts.copy().items())
             if now - contact.last_contact_ms < _FORGET_MS
         ]

@@ -33,8 +33,15 @@ class _Follower:
     async def take_next(self, control: httpx.AsyncClient) -> bool:
         """Wait for the next publication, and pass it on. Returns whether there was one."""
         held = self._held
-        position = {"controller": held.controller, "version": held.version, "after": self._issue}
-        reply = await control.get(PLAN_PATH, params={"sidecar": self._name, **position})
+        reply = await control.get(
+            PLAN_PATH,
+            params={
+                "sidecar": self._name,
+                "controller": held.controller,
+                "version": held.version,
+                "after": self._issue,
+            },
+        )
         check_reply(reply)
         if reply.status_code == httpx.codes.NO_CONTENT:
             return False

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from tests.support.service import Service, free_port
+from tests.support.service import Service, free_port, toml_section
 
 
 class ClickHouse(Service):
@@ -42,8 +42,7 @@ class ClickHouse(Service):
         )
 
     def section(self, **keys):
-        settings = {"url": self.url, "database": self.database} | keys
-        return "[clickhouse]\n" + "".join(f"{key} = {value!r}\n" for key, value in settings.items())
+        return toml_section("clickhouse", {"url": self.url, "database": self.database} | keys)
 
 
 _ABOUT_HTTP = re.compile(

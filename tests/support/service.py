@@ -1,5 +1,6 @@
 """What the test broker and the test ClickHouse share."""
 
+import json
 import signal
 import socket
 from contextlib import contextmanager
@@ -10,6 +11,10 @@ from tests.support.waiting import eventually
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def toml_section(name, keys):
+    return f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 
 class Service:
@@ -40,3 +45,11 @@ class Service:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
+
+    @contextmanager
+    def killed(self):
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()

@@ -8,7 +8,14 @@
     <columns_cache_size>0</columns_cache_size>
     <max_thread_pool_free_size>8</max_thread_pool_free_size>
     <merges_mutations_memory_usage_soft_limit>67108864</merges_mutations_memory_usage_soft_limit>
+    <memory_worker_period_ms>1000</memory_worker_period_ms>
     <merge_tree>
+        <!-- A merge of tiny parts costs as much as an insert, so make fewer. -->
+        <min_parts_to_merge_at_once>8</min_parts_to_merge_at_once>
+        <auto_statistics_types></auto_statistics_types>
+        <!-- Otherwise a merge takes a megabyte or two for each column that it writes. -->
+        <min_columns_to_activate_adaptive_write_buffer>1</min_columns_to_activate_adaptive_write_buffer>
+        <merge_max_block_size_bytes>2097152</merge_max_block_size_bytes>
         <!-- Parts that were merged away hold memory, and any text that was erased since. -->
         <old_parts_lifetime>1</old_parts_lifetime>
         <cleanup_delay_period>3</cleanup_delay_period>

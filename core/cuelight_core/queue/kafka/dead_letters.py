@@ -70,7 +70,7 @@ class DeadLetters:
             self._producer.send(self._cluster.dead_topic, [note])
 
     def _unreplayed(self, reader: KafkaConsumer) -> dict[str, DeadLetter]:
-        letters = {}
+        letters: dict[str, DeadLetter] = {}
         for message in self._read(reader):
             if _REPLAYED in message.headers:
                 for replayed in message.body.decode().split():

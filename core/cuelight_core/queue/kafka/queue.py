@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _POLL_MS = 200
 _RETRY_SECONDS = 1
+_QUIET_SECONDS = 60
 _LAG_SECONDS = 2
 _LAG_VALID_SECONDS = 10
 _CLOSE_SECONDS = 5
@@ -99,16 +100,16 @@ class KafkaQueue:
 
     def _start(self, session: Callable[[], None], name: str) -> threading.Thread:
         def keep_going() -> None:
-            problem = None
+            quiet_until = 0.0
             while not self._closed.is_set():
                 try:
                     self._cluster.prepare()
                     session()
                 except Exception as error:
-                    if problem != (problem := type(error)):
-                        log.warning(
-                            "%s at %s failed; retrying: %s", name, self._cluster.settings.brokers, error
-                        )
+                    if time.monotonic() >= quiet_until:
+                        brokers = self._cluster.settings.brokers
+                        log.warning("%s at %s failed; retrying: %s", name, brokers, error)
+                        quiet_until = time.monotonic() + _QUIET_SECONDS
                     self._closed.wait(_RETRY_SECONDS)
 
         thread = threading.Thread(target=keep_going, name=name, daemon=True)
