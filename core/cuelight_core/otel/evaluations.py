@@ -5,7 +5,7 @@ from opentelemetry.sdk.logs.export import BatchLogRecordProcessor, LogRecordExpo
 
 from cuelight_core.otel.conventions import EVALUATION_EVENT, evaluation_attributes
 from cuelight_core.otel.environment import wants_text
-from cuelight_core.otel.resource import SCOPE, context_of, resource
+from cuelight_core.otel.sending import SCOPE, context_of, flush_briefly, resource
 from cuelight_core.records.score import Score
 
 
@@ -27,4 +27,4 @@ class Evaluations:
         )
 
     def close(self) -> None:
-        self._provider.shutdown()
+        flush_briefly(self._provider.shutdown)

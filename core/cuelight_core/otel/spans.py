@@ -9,7 +9,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from cuelight_core.otel.conventions import OPERATIONS, exchange_attributes, text_attributes
 from cuelight_core.otel.environment import wants_text
-from cuelight_core.otel.resource import SCOPE, context_of, resource
+from cuelight_core.otel.sending import SCOPE, context_of, flush_briefly, resource
 from cuelight_core.records.dialog import Dialog, Usage
 from cuelight_core.records.exchange import Exchange
 
@@ -56,4 +56,4 @@ class Spans:
         return f"00-{own.trace_id:032x}-{own.span_id:016x}-{own.trace_flags:02x}"
 
     def close(self) -> None:
-        self._provider.shutdown()
+        flush_briefly(self._provider.shutdown)

@@ -42,18 +42,21 @@ class _Groq(Fallible):
     usage: WireUsage | None = None
 
 
-class _Completion(Fallible):
-    """A whole reply, or one chunk of a stream."""
-
-    id: str | None = None
-    model: str | None = None
+class _Chunk(Fallible):
     choices: list[_Choice] | None = None
     usage: WireUsage | None = None
-    service_tier: str | None = None
     x_groq: _Groq | None = None
 
 
-_COMPLETION = Reader(_Completion)
+class _Completion(_Chunk):
+    """A whole reply. Every chunk of a stream repeats these fields, so they are decoded from one."""
+
+    id: str | None = None
+    model: str | None = None
+    service_tier: str | None = None
+
+
+_CHUNK, _COMPLETION = Reader(_Chunk), Reader(_Completion)
 
 
 def parse_chat_reply(data: bytes) -> Answer | None:
@@ -79,7 +82,7 @@ def parse_chat_reply(data: bytes) -> Answer | None:
 
 def parse_chat_stream(stream: bytes) -> Answer:
     events, done = sse.payloads(stream)
-    chunks = _COMPLETION.read_each(events)
+    chunks = _CHUNK.read_each(events)
     answer, calls = Answer(), _StreamedCalls()
     text: list[str] = []
     refusal: list[str] = []
@@ -108,7 +111,8 @@ def parse_chat_stream(stream: bytes) -> Answer:
                 for piece in delta.calls():
                     calls.add(piece)
     answer.text, answer.refusal, answer.tool_calls = "".join(text), "".join(refusal), calls.whole()
-    named = next((chunk for chunk in chunks if chunk.model), _Completion())  # Azure's first chunk is blank.
+    opening = map(_COMPLETION.read, events[:3])  # Azure's first chunk is blank.
+    named = next((chunk for chunk in opening if chunk and chunk.model), _Completion())
     answer.id, answer.model = named.id or "", named.model or ""
     answer.usage = read_usage(usage, named.service_tier)
     if done and not failure and not any(chunk.choices for chunk in chunks):

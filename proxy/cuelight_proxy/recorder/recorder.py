@@ -4,6 +4,7 @@ import logging
 import threading
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import attrgetter
 
 from cuelight_core.config import Config
@@ -138,19 +139,22 @@ class Recorder:
         return dialog
 
     def _salvage(self, made: _Yield, item: Capture | CapturedFeedback, error: Exception) -> None:
-        """A fault of ours on one item costs it its text at most, and costs the others nothing."""
+        """A fault of ours on one item costs the others nothing, and that one seldom more than its text."""
         # The exception's message may quote a prompt, so only its place is logged.
         place = "".join(traceback.format_tb(error.__traceback__))
         if place not in self._reported:
             self._reported.add(place)
             log.error("cannot fully record %s: %s at\n%s", item.id, type(error).__name__, place)
-        if isinstance(item, CapturedFeedback):
-            count_drop("recorder_fault")
-            return
-        count_drop("text_recorder_fault")
-        if not made.exchanges or made.exchanges[-1][0].id != item.id:
-            answer = Answer(error=item.error or cause_of_status(item.status))
-            unread = Reading(Dialog(item.api, Prompt(), answer), Request(Prompt()), reply_cut=True)
-            exchange = self._examiner.live(item, unread)
-            exchange.shadow_of = item.mirrored.id if item.mirrored else ""
-            made.exchanges.append((exchange, unread))
+        recorded = bool(made.exchanges) and made.exchanges[-1][0].id == item.id
+        if isinstance(item, Capture) and not recorded:
+            with suppress(Exception):
+                made.exchanges.append(self._without_bodies(item))
+                recorded = True
+        count_drop("text_recorder_fault" if recorded else "recorder_fault")
+
+    def _without_bodies(self, capture: Capture) -> tuple[Exchange, Reading]:
+        answer = Answer(error=capture.error or cause_of_status(capture.status))
+        unread = Reading(Dialog(capture.api, Prompt(), answer), Request(Prompt()), reply_cut=True)
+        exchange = self._examiner.live(capture, unread)
+        exchange.shadow_of = capture.mirrored.id if capture.mirrored else ""
+        return exchange, unread

@@ -79,6 +79,12 @@ def test_a_streamed_content_filter_is_a_finish_and_needs_no_done():
     assert (answer.text, answer.finish_reason, answer.error) == ("Half", "content_filter", None)
 
 
+def test_a_stream_names_its_model_after_a_blank_opening():
+    body = stream({"choices": [], "id": "", "model": ""}, chunk("stop") | {"id": "c", "model": "m"})
+    answer = parse_answer(Api.CHAT, body)
+    assert (answer.id, answer.model) == ("c", "m")
+
+
 def test_only_the_first_choice_is_read():
     answer = parse_answer(Api.CHAT, stream(chunk(index=1, content="B"), chunk("stop", content="A"), "[DONE]"))
     assert answer.text == "A"

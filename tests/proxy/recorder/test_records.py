@@ -164,6 +164,13 @@ def test_a_fault_on_one_capture_loses_only_its_text_and_logs_none(monkeypatch, c
     assert "poison pill" not in caplog.text
 
 
+def test_a_capture_that_cannot_be_recorded_at_all_is_counted():
+    rig, before = Rig(), metric("cuelight_dropped_total", reason="recorder_fault")
+    rig.record(chat(labels={"tag": 7}), chat())
+    assert len(rig.rows["exchanges"]) == 1
+    assert metric("cuelight_dropped_total", reason="recorder_fault") == before + 1
+
+
 @pytest.mark.parametrize("depth", [200, 900, 100_000])
 def test_a_deeply_nested_schema_is_recorded_and_not_queued(depth):
     request = {"model": "m", "messages": turns("Hi"), "tools": [{"function": {"name": "f", "parameters": 0}}]}
