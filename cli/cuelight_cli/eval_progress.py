@@ -35,10 +35,12 @@ class ShownProgress(Progress):
         self._calls = estimate.calls
         judged = f" and up to {estimate.judge_calls:,} to the judge" if estimate.judge_calls else ""
         kept = f", after {resumed:,} already done" if resumed else ""
-        if estimate.usd is None:
-            cost = f"about {estimate.tokens:,} unpriced tokens, capped at {budget.max_unpriced_tokens:,}"
-        else:
-            cost = f"about {dollars(estimate.usd)}, capped at {dollars(budget.max_usd)}"
+        priced = f"{dollars(estimate.usd)} (cap {dollars(budget.max_usd)})"
+        unpriced = f"{estimate.unpriced_tokens:,} unpriced tokens (cap {budget.max_unpriced_tokens:,})"
+        parts = [
+            part for part, amount in ((priced, estimate.usd), (unpriced, estimate.unpriced_tokens)) if amount
+        ]
+        cost = f"about {' and '.join(parts)}" if parts else "no cost"
         print(f"{count(estimate.calls, 'call')} to {self._target}{judged}{kept}: {cost}.", file=sys.stderr)
 
     def advance(self, attempt: Attempt) -> None:

@@ -1,6 +1,7 @@
 """Asks the feed for a case on a reviewer's word."""
 
-from cuelight_control.traffic.detail import BY_IDS, keyed, read_records
+from cuelight_control.traffic.detail import read_records
+from cuelight_control.traffic.keys import BY_IDS, keyed
 from cuelight_core.errors import UserError
 from cuelight_core.privacy import Redactor
 from cuelight_core.records.exchange import StoredDialog, decode_dialog

@@ -7,10 +7,11 @@ from fastapi.testclient import TestClient
 
 from cuelight_control.api.cases import router
 from cuelight_core.cases import CaseFile, parse_case, read_cases
-from cuelight_core.cases.table import StoredCase, sync
+from cuelight_core.cases.table import Stored, sync
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
+from cuelight_core.privacy.erased import Erasure
 from cuelight_core.queue import open_outbox
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Arm, Exchange, StoredDialog
@@ -36,7 +37,7 @@ def api(config, store):
 
 @pytest.fixture
 def fail(config, store):
-    def feed(*questions):
+    def feed(*questions, user=""):
         samples = [
             Sample(
                 exchange=mint_id(now_ms()),
@@ -45,6 +46,7 @@ def fail(config, store):
                 dialog=dialog("It is free.", question),
                 signals={"thumbs_down": ""},
                 expected="25",
+                user=user,
             )
             for question in questions
         ]
@@ -55,7 +57,7 @@ def fail(config, store):
 
 
 def sync_into(path, api):
-    return sync(CaseFile(path), msgspec.convert(api.get("/api/cases/stored").json(), list[StoredCase]))
+    return sync(CaseFile(path), msgspec.convert(api.get("/api/cases/stored").json(), Stored))
 
 
 def test_the_list_joins_the_file_and_the_store_most_seen_first(api, config, fail):
@@ -115,6 +117,16 @@ def test_sync_carries_changes_but_keeps_what_people_did_in_the_checkout(api, fai
     assert (edited["status"], edited["note"], edited["must_contain"]) == ("fixed", "!", ["euros"])
     assert "answer" not in edited
     assert ours == kept[1]
+
+
+def test_sync_removes_an_erased_persons_cases_from_a_checkout(api, fail, store, tmp_path):
+    fail("kettle", user="a1")
+    fail("toaster", user="b2")
+    checkout = tmp_path / "checkout.jsonl"
+    sync_into(checkout, api)
+    store.insert("erasures", [Erasure("a1", now_ms()), Erasure("b2", now_ms() - 60_000)])
+    assert sync_into(checkout, api) == (0, 1)
+    assert [case.origin.user for case in read_cases(checkout)] == ["b2"]
 
 
 def stored_exchange(store, question, answer="Two years.", judged=None, text=True, **fields):

@@ -144,14 +144,14 @@ def sync(
     config_file: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Bring new cases, edits and dismissals into a file. What you edited or deleted stays so."""
+    """Bring new cases, edits, dismissals and erasures into a file. Your own edits and deletions stay."""
     import msgspec
 
     from cuelight_cli.admin_client import AdminClient
     from cuelight_core.cases import CaseFile, table
 
     path = _path(file, config_file)
-    stored = msgspec.convert(AdminClient(admin_url).get("/api/cases/stored"), list[table.StoredCase])
+    stored = msgspec.convert(AdminClient(admin_url).get("/api/cases/stored"), table.Stored)
     synced = table.sync(CaseFile(path), stored)
     print(
         json.dumps(synced._asdict()) if as_json else f"{path}: {synced.added} added, {synced.changed} changed"

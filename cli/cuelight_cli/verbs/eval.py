@@ -113,7 +113,10 @@ def command(
         _write(report, as_markdown(findings))
     if junit:
         _write(junit, as_junit(findings, results, show_held_out=show_held_out))
-    if save and findings.gate == "undecided" and findings.errors:
+    unsound = (
+        result.error and (findings.gate == "undecided" or not result.case.is_open) for result in results
+    )
+    if save and any(unsound):
         _say(f"{save} is not saved: a case with an error could never be seen to break.")
     elif save:
         _write(save, msgspec.json.format(msgspec.json.encode(baseline), indent=1).decode() + "\n")

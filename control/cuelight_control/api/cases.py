@@ -73,9 +73,9 @@ def router(config: Config, store: Store, outbox: Outbox, secret: bytes) -> APIRo
             raise HTTPException(503, f"the request could not be queued ({loss}); try again later")
 
     @routes.get("/api/cases/stored")
-    def stored() -> list[dict[str, Any]]:
-        """Every case that the feed made, with edits and dismissals: what `cuelight cases sync` reads."""
-        return [to_builtins(row) for row in library.stored()]
+    def stored() -> dict[str, Any]:
+        """What `cuelight cases sync` reads: the feed's cases, with edits, dismissals and erasures."""
+        return dict(to_builtins(library.stored()))
 
     @routes.get("/api/cases/golden")
     def golden(count: Annotated[int, Query(ge=1, le=5000)] = 50, tag: str = "") -> list[Line]:

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from cuelight_core.cases.case import EXPECTATION, Case, parse_case, to_line, with_changes
 from cuelight_core.cases.file import CaseFile
-from cuelight_core.cases.table import STORED_COLUMNS, StoredCase
+from cuelight_core.cases.table import STORED_COLUMNS, Stored, StoredCase
 from cuelight_core.cases.vetting import vet
 from cuelight_core.errors import UserError
+from cuelight_core.privacy.erased import Erasure
 from cuelight_core.store import Store
 
 
@@ -37,9 +38,9 @@ class Library:
         self._store, self._path = store, path
         self._lock = threading.Lock()
 
-    def stored(self) -> list[StoredCase]:
-        """What `cases sync` needs, dismissed cases included."""
-        return self._stored_beside(self._in_file())
+    def stored(self) -> Stored:
+        erasures = self._store.select(Erasure, "SELECT erased_user, at_ms FROM erasures ORDER BY at_ms")
+        return Stored(self._stored_beside(self._in_file()), {row.erased_user: row.at_ms for row in erasures})
 
     def entries(self) -> list[Entry]:
         """The most often seen first, then the newest."""

@@ -1,9 +1,8 @@
 """The parts of a case that come straight from a recorded dialog."""
 
-from datetime import UTC, datetime
 from typing import Any
 
-from cuelight_core.cases.case import CASE_VERSION, Case, Source
+from cuelight_core.cases.case import CASE_VERSION, Case, Source, timestamp
 from cuelight_core.records.dialog import Answer, Dialog, Prompt
 from cuelight_core.wire import messages_to_chat, tools_to_chat
 
@@ -38,7 +37,7 @@ def case_from(dialog: Dialog, *, exchange: str, at_ms: int, tag: str, user: str)
         request={key: value for key, value in request.items() if value} | params,
         source=Source(
             exchange=exchange,
-            at=f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            at=timestamp(at_ms),
             model=prompt.model,
             user=user,
         ),

@@ -1,11 +1,10 @@
 """The store's copy of the cases that the feed made, and how it reaches a file."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from msgspec import Struct, json
 
-from cuelight_core.cases.case import EXPECTATION, Case, Row, parse_case, to_line, with_changes
+from cuelight_core.cases.case import EXPECTATION, Case, Row, parse_case, timestamp, to_line, with_changes
 from cuelight_core.cases.file import CaseFile
 
 
@@ -43,16 +42,25 @@ class Sighting(Struct, kw_only=True):
 STORED_COLUMNS = ", ".join(StoredCase.__struct_fields__)
 
 
+class Stored(Struct):
+    """All that `sync` needs."""
+
+    cases: list[StoredCase]  # Dismissed ones included.
+    erased: dict[str, int]  # A person's hash, and when they were last erased.
+
+
 class Synced(NamedTuple):
     added: int
     changed: int
 
 
-def sync(file: CaseFile, stored: Sequence[StoredCase]) -> Synced:
-    """Add new cases, and carry edits and dismissals to the lines whose expectation nobody has edited."""
-    revised = {row.id: row for row in stored if row.revision}
+def sync(file: CaseFile, stored: Stored) -> Synced:
+    """Add new cases, and carry out erasures. Edits and dismissals reach only lines that nobody has edited."""
+    revised = {row.id: row for row in stored.cases if row.revision}
 
     def follow(row: Row, case: Case) -> Row | None:
+        if (erased_ms := stored.erased.get(case.origin.user)) and case.origin.at <= timestamp(erased_ms):
+            return None
         if (latest := revised.get(case.id)) is None:
             return row
         if latest.dismissed:
@@ -62,5 +70,5 @@ def sync(file: CaseFile, stored: Sequence[StoredCase]) -> Synced:
         fields = latest.case.to_row()
         return with_changes(row, {name: fields.get(name) for name in EXPECTATION})
 
-    changed = file.rewrite(follow) if revised else 0
-    return Synced(len(file.append(row.case for row in stored if not row.dismissed)), changed)
+    changed = file.rewrite(follow) if revised or stored.erased else 0
+    return Synced(len(file.append(row.case for row in stored.cases if not row.dismissed)), changed)

@@ -65,7 +65,7 @@ def sign_test(down: int, up: int) -> float:
 
 def smallest_visible_change(changed: int) -> int:
     """The least gap between broken and fixed that `sign_test` sees, with this many changed or more."""
-    gap = changed % 2
+    gap = changed % 2 + 2 * int(Z_95 * sqrt(changed) / 2)  # The normal approximation, which is never more.
     while sign_test(max(changed - gap, 0) // 2, max((changed + gap) // 2, gap)) >= ALPHA:
         gap += 2 if gap < changed else 1
     return gap

@@ -48,6 +48,12 @@ class CaseResult:
         return self.result in (Result.FAIL, Result.ABSTAIN)
 
     @property
+    def error(self) -> str | None:
+        return next(
+            (attempt.problems[0] for attempt in self.attempts if attempt.result is Result.ERROR), None
+        )
+
+    @property
     def rate(self) -> float:
         return self.passes / len(self.graded)
 

@@ -14,6 +14,7 @@ from cuelight_judge.evaluation.summary import Summary, summarise
 
 _SATURATED = 0.95
 _TOO_WIDE = 0.2
+_FINE_ENOUGH = 0.05  # A set that can show a change of five points, and shows none, is not too small.
 
 
 class Listed(Struct, kw_only=True):
@@ -54,7 +55,7 @@ def conclude(
     show_held_out: bool,
 ) -> Findings:
     summary = summarise(results, now.runs)
-    decision = decide(results, limits, comparison, has_baseline=before is not None)
+    decision = decide(results, limits, before, comparison)
     # Whoever tunes a prompt on the listed failures must not learn which held-out cases fail.
     shown = {result.case.id: result for result in results if show_held_out or not result.case.is_held_out}
     notes = [*_notes_on_size(summary, comparison), *(_notes_on_baseline(before, now, comparison))]
@@ -107,10 +108,11 @@ def _notes_on_size(summary: Summary, comparison: Comparison | None) -> Iterator[
     low, high = summary.interval
     if comparison and comparison.p_value >= ALPHA:
         needed = smallest_visible_change(len(comparison.broken) + len(comparison.fixed))
-        yield (
-            f"The set is too small to show a difference of this size: that takes a net change of {needed} "
-            f"cases, of the {comparison.paired:,} compared."
-        )
+        if comparison.difference or needed > _FINE_ENOUGH * comparison.paired:
+            yield (
+                "The set is too small to show a difference of this size: that takes a net change of "
+                f"{needed:,} cases, of the {comparison.paired:,} compared."
+            )
     elif not comparison and high - low > _TOO_WIDE:
         yield f"The set is too small to measure a rate: it could be anywhere from {low:.0%} to {high:.0%}."
     if summary.pass_rate >= _SATURATED and high - low <= _TOO_WIDE:

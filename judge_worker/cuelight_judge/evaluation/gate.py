@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from cuelight_judge.evaluation.attempt import CaseResult, Result
-from cuelight_judge.evaluation.baseline import Comparison
+from cuelight_judge.evaluation.baseline import Baseline, Comparison
 
 
 class Gate(StrEnum):
@@ -31,11 +31,11 @@ class Decision(NamedTuple):
 
 
 def decide(
-    results: Sequence[CaseResult], limits: Limits, comparison: Comparison | None, has_baseline: bool
+    results: Sequence[CaseResult], limits: Limits, before: Baseline | None, comparison: Comparison | None
 ) -> Decision:
     guards = [result for result in results if not result.case.is_open]
     failing = [result.case.id for result in guards if result.failed]
-    regressions = (comparison.broken if comparison else []) if has_baseline else failing
+    regressions = (comparison.broken if comparison else []) if before else failing
     is_plain = limits == Limits()
 
     def verdict(gate: Gate, reason: str) -> Decision:
@@ -52,24 +52,26 @@ def decide(
     if is_plain and failing:
         return verdict(Gate.FAILED, f"{count(len(failing), 'guarding case')} failed")
 
-    # An open case cannot fail a plain run, so an error in one hides nothing, unless nothing answered at all.
+    # An error matters where the case could have failed the gate, and anywhere if nothing answered at all.
     answered = any(attempt.answer for result in results for attempt in result.attempts)
-    counts_all = has_baseline or limits.min_pass_rate is not None or not answered
+    counts_all = limits.min_pass_rate is not None or not answered
+    once_passed = (
+        {key for key, saved in before.cases.items() if saved.result is Result.PASS} if before else ()
+    )
     errors = [
-        error
-        for result in (results if counts_all else guards)
-        if (error := next((attempt for attempt in result.attempts if attempt.result is Result.ERROR), None))
+        result.error
+        for result in results
+        if result.error and (counts_all or not result.case.is_open or result.case.id in once_passed)
     ]
     if errors:
-        return verdict(
-            Gate.UNDECIDED, f"{count(len(errors), 'case')} could not be run: {errors[0].problems[0]}"
-        )
-    if has_baseline and not comparison:
+        return verdict(Gate.UNDECIDED, f"{count(len(errors), 'case')} could not be run: {errors[0]}")
+    if before and not comparison:
         return verdict(Gate.UNDECIDED, "the baseline has a result for none of these cases; save a new one")
     passed = sum(result.result is Result.PASS for result in results)
     still_open = sum(result.case.is_open and result.result is not Result.PASS for result in results)
-    known = f"; {still_open:,} still open" if still_open else ""
-    return verdict(Gate.PASSED, f"{passed:,} of {count(len(results), 'case')} passed{known}")
+    known = f", {still_open:,} still open" if still_open else ""
+    broke = count(len(regressions), "regression") if regressions else "no regression"
+    return verdict(Gate.PASSED, f"{broke}; {passed:,} of {count(len(results), 'case')} passed{known}")
 
 
 def count(number: int, noun: str) -> str:

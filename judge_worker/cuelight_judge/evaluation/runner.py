@@ -60,14 +60,16 @@ class Runner:
         self._answered = True
 
         prompt = parse_prompt(Api.CHAT, job.body)
-        cost = self.prices.cost(job.model, answer.usage, host_of(job.endpoint.url), resolved=answer.model)
-        usage = answer.usage if answer.usage.input_tokens else estimate_usage(prompt, answer, len(job.body))
+        # The cap holds by an estimate where a reply reports no usage, but no estimate is reported as a cost.
+        is_known = answer.usage.input_tokens is not None or answer.usage.reported_cost is not None
+        usage = answer.usage if is_known else estimate_usage(prompt, answer, len(job.body))
+        cost = self.prices.cost(job.model, usage, host_of(job.endpoint.url), resolved=answer.model)
         self.budget.spend(cost, (usage.input_tokens or 0) + (usage.output_tokens or 0))
         attempt = await grade(job.case, Dialog(Api.CHAT, prompt, answer), self.checker, self.judge)
         self.budget.spend(attempt.judge_cost_usd, attempt.judge_tokens)
 
         attempt.answer = Answer(answer.text, answer.tool_calls, answer.refusal)
-        attempt.seconds, attempt.cost_usd = seconds, cost
+        attempt.seconds, attempt.cost_usd = seconds, cost if is_known else None
         attempt.vote = vote(job.case, answer) if self.counts_votes else ""
         return attempt
 

@@ -9,7 +9,6 @@ from cuelight_core.cases import Case
 from cuelight_core.config import Config
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.dialog import Usage
-from cuelight_judge.evaluation.summary import total
 from cuelight_judge.evaluation.target import Endpoint
 
 # Guesses, for the estimate alone.
@@ -29,8 +28,8 @@ class Job(NamedTuple):
 class Estimate(NamedTuple):
     calls: int
     judge_calls: int
-    tokens: int
-    usd: float | None
+    usd: float
+    unpriced_tokens: int
 
 
 @dataclass
@@ -73,9 +72,12 @@ def estimate(jobs: Sequence[Job], config: Config, prices: PriceBook) -> Estimate
             calls.append(
                 (config.judge.model, judge_host, read + written + _JUDGE_PROMPT_TOKENS, _ANSWER_TOKENS)
             )
+    costs = [
+        (prices.cost(model, Usage(read, wrote), host), read + wrote) for model, host, read, wrote in calls
+    ]
     return Estimate(
         calls=len(jobs),
         judge_calls=len(calls) - len(jobs),
-        tokens=sum(read + written for _, _, read, written in calls),
-        usd=total(prices.cost(model, Usage(read, written), host) for model, host, read, written in calls),
+        usd=sum(usd or 0 for usd, _ in costs),
+        unpriced_tokens=sum(tokens for usd, tokens in costs if usd is None),
     )

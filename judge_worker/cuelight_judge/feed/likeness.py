@@ -19,7 +19,7 @@ from cuelight_judge.checks.text import words
 _ENOUGH_WORDS = 5
 # Two questions in one long template are alike by any ratio, so the difference is bounded too.
 _MOST_WORDS_APART = 8
-_MOST_WORDS = 2000
+_END_CHARACTERS = 6000  # Of a longer turn, only this much at each end is compared.
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -35,8 +35,6 @@ class Likeness(NamedTuple):
             if message["role"] == "user" and len(asked) < _ENOUGH_WORDS:
                 asked = _words(message.get("content")) + asked
         asked = asked or _words(case.messages[-1].get("content"))
-        if len(asked) > _MOST_WORDS:
-            asked = asked[: _MOST_WORDS // 2] + asked[-_MOST_WORDS // 2 :]
         by_a_person = case.origin.labelled_by in ("user", "reviewer")
         expected = " ".join([*case.answer, *case.must_contain, case.reference]) if by_a_person else ""
         return cls(
@@ -52,8 +50,10 @@ class Likeness(NamedTuple):
 
 
 def _words(content: object) -> list[str]:
+    text = str(content or "")
+    ends = f"{text[:_END_CHARACTERS]} {text[-_END_CHARACTERS:]}" if len(text) > 2 * _END_CHARACTERS else text
+    spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", ends)
     # Order numbers and dates differ between repeats.
-    spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", str(content or ""))
     return [word if word.isalpha() or not any(map(str.isdigit, word)) else "0" for word in words(spaced)]
 
 

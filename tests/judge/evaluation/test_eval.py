@@ -77,6 +77,15 @@ def test_an_error_is_neither_pass_nor_fail_and_never_green(cases, model, evaluat
     assert not Path("base.json").exists()
 
 
+def test_an_error_in_an_open_case_matters_only_where_the_case_could_fail_the_gate(cases, model, evaluate):
+    cases(YES, OPEN)
+    half_down = model(failing(1, reply=DOWN))
+    assert evaluate(half_down).code == 0
+    for script, code in ((failing(1), 0), (failing(), 2)):
+        evaluate(model(script), "--save", "base.json")
+        assert evaluate(half_down, "--compare-to", "base.json").code == code
+
+
 def test_a_sure_failure_is_a_failed_gate_whatever_else_has_errors(cases, model, evaluate):
     cases(YES, {"answer": "no"})
     url = model(failing(0, reply=DOWN))
