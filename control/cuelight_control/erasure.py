@@ -28,13 +28,14 @@ _SWEEP_SECONDS = 5
 # Longer than a request may stay open. After that, only a backlog can still bring something.
 _IN_FLIGHT_MS = 20 * 60_000
 _FULL_SWEEP_MS = 10 * 60_000
-_OLD_PARTS_SECONDS = 60
+_CLEANUP_SECONDS = 30
 
 _COVERED = """user IN {users:Array(String)}
     AND at_ms <= transform(user, {users:Array(String)}, {times:Array(Int64)}, toInt64(-1))"""
-_WAIT = "SETTINGS mutations_sync = 2"
-_TABLES_WITH_PEOPLE = """SELECT table FROM system.columns WHERE database = currentDatabase() AND name = 'user'
-    AND table IN (SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree')"""
+_TABLES_WITH_PEOPLE = """SELECT table FROM system.columns
+    WHERE database = currentDatabase() AND name = 'user' AND table IN (
+        SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'
+    )"""
 
 
 class Erased(BaseModel):
@@ -58,7 +59,7 @@ class Eraser:
         self._store, self._config, self._secret = store, config, secret
         self._outbox, self._forget = outbox, forget
         self._working = threading.Lock()
-        self._erased_ms = now_ms()  # One may have come just before the start.
+        self._erased_ms = 0
         self._swept_all_ms = 0
 
     def erase(self, user_id: str) -> Erased:
@@ -68,7 +69,7 @@ class Eraser:
         with self._working:
             self._erased_ms = now_ms()
             erasure = Erasure(user, self._erased_ms)
-            # Noted first, so that judge workers drop what they hold, and a sweep finishes after a crash.
+            # Noted first, so that judge workers drop what they hold.
             self._store.insert("erasures", [erasure])
             if self._forget:
                 self._forget(user)
@@ -76,10 +77,9 @@ class Eraser:
             waiting = self._outbox.erase(user)
             stored = self._delete([erasure], since_ms=0)
             cases = erase_user(self._config.regressions.path, user)
-            off_disk = self._drop_old_parts([table for table, rows in stored.items() if rows])
         removed = {"outbox": waiting, **stored, "regression_file": cases}
         log.info("erased a user: %s", removed)
-        return Erased(user=user, removed=removed, not_reached=list(_not_reached(self._config, off_disk)))
+        return Erased(user=user, removed=removed, not_reached=list(_not_reached(self._config)))
 
     async def run(self) -> NoReturn:
         await repeat(lambda: asyncio.to_thread(self.sweep), _SWEEP_SECONDS, "erasure")
@@ -94,6 +94,7 @@ class Eraser:
         sql = "SELECT erased_user, at_ms FROM erasures WHERE at_ms >= {noted_ms:Int64} ORDER BY at_ms"
         with self._working:
             for erasures in chunks(self._store.select(Erasure, sql, noted_ms=noted_ms)):
+                self._erased_ms = max(self._erased_ms, erasures[-1].at_ms)
                 since_ms = 0 if everything else erasures[0].at_ms - _IN_FLIGHT_MS
                 for case in self._store.select(
                     dict, f"SELECT user FROM cases WHERE {_COVERED}", **_of(erasures)
@@ -104,38 +105,54 @@ class Eraser:
             self._swept_all_ms = at_ms
 
     def _delete(self, erasures: Sequence[Erasure], since_ms: int) -> dict[str, int]:
-        """A mutation, since a lightweight DELETE would only hide the rows."""
         store, parameters = self._store, _of(erasures) | {"since_ms": since_ms}
         covered = f"at_ms >= {{since_ms:Int64}} AND {_COVERED}"
         # Feedback can name a person's exchange or conversation without naming the person.
-        theirs = f"(SELECT arrayJoin([id, conversation]) AS name FROM exchanges WHERE {covered} AND notEmpty(name))"
+        theirs = f"""(SELECT arrayJoin([id, conversation]) AS name FROM exchanges
+            WHERE {covered} AND notEmpty(name))"""
         sql = f"""SELECT DISTINCT id FROM feedback WHERE at_ms >= {{since_ms:Int64}} AND empty(user)
             AND (exchange IN {theirs} OR conversation IN {theirs})"""
         unnamed = [row["id"] for row in store.select(dict, sql, **parameters)]
         for ids in chunks(unnamed):
-            store.execute(
-                f"ALTER TABLE feedback DELETE WHERE id IN {{ids:Array(String)}} {_WAIT}", ids=list(ids)
-            )
+            self._mutate("feedback", "id IN {ids:Array(String)}", ids=list(ids))
         removed = Counter(feedback=len(unnamed))
         for table in (row["table"] for row in store.select(dict, _TABLES_WITH_PEOPLE)):
             sql = f"SELECT count() AS rows, min(at_ms) AS oldest_ms FROM {table} WHERE {covered}"
             [found] = store.select(dict[str, int], sql, **parameters)
             if found["rows"]:
-                mutation = f"ALTER TABLE {table} DELETE WHERE {covered} {_WAIT}"
-                store.execute(mutation, **parameters | {"since_ms": found["oldest_ms"]})
+                self._mutate(table, covered, **parameters | {"since_ms": found["oldest_ms"]})
             removed[table] += found["rows"]
         return dict(sorted(removed.items()))
 
-    def _drop_old_parts(self, tables: Sequence[str]) -> bool:
-        """ClickHouse keeps the files that it has rewritten for a while. Returns whether they are gone."""
-        sql = """SELECT name FROM system.parts WHERE database = currentDatabase() AND NOT active
-            AND table IN {tables:Array(String)} AND modification_time <= {until:UInt32}"""
-        until, deadline = now_ms() // 1000, time.monotonic() + _OLD_PARTS_SECONDS
-        while self._store.select(dict, sql, tables=list(tables), until=until):
+    def _mutate(self, table: str, condition: str, **parameters: Any) -> None:
+        """A lightweight DELETE would only hide the rows."""
+        store = self._store
+        mutation = f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 2"
+        if self._config.clickhouse:
+            store.execute(mutation, **parameters)
+            return
+        # ClickHouse keeps replaced files for a while, in case of a power cut. Synced, they can go at once.
+        store.execute(f"ALTER TABLE {table} MODIFY SETTING min_rows_to_fsync_after_merge = 1")
+        try:
+            store.execute(mutation, **parameters)
+            store.execute(f"ALTER TABLE {table} MODIFY SETTING old_parts_lifetime = 0")
+            self._await_cleanup(table)
+        finally:
+            store.execute(
+                f"ALTER TABLE {table} RESET SETTING min_rows_to_fsync_after_merge, old_parts_lifetime"
+            )
+
+    def _await_cleanup(self, table: str) -> None:
+        sql = """SELECT name FROM system.parts WHERE database = currentDatabase() AND table = {table:String}
+            AND _state != 'Active'"""
+        replaced = {row["name"] for row in self._store.select(dict, sql, table=table)}
+        deadline = time.monotonic() + _CLEANUP_SECONDS
+        while replaced := replaced & {row["name"] for row in self._store.select(dict, sql, table=table)}:
             if time.monotonic() > deadline:
-                return False
-            time.sleep(0.2)
-        return True
+                log.warning("a query holds old files of %s; they go minutes after it ends", table)
+                return
+            self._store.execute(f"SYSTEM START CLEANUP {table}")
+            time.sleep(0.1)
 
 
 def _of(erasures: Sequence[Erasure]) -> dict[str, Any]:
@@ -144,11 +161,12 @@ def _of(erasures: Sequence[Erasure]) -> dict[str, Any]:
     return {"users": list(last_ms), "times": list(last_ms.values())}
 
 
-def _not_reached(config: Config, off_disk: bool) -> Iterator[str]:
-    if not off_disk:
-        yield "ClickHouse's replaced files, which no query reads: it deletes them after old_parts_lifetime"
+def _not_reached(config: Config) -> Iterator[str]:
+    if config.clickhouse:
+        yield "ClickHouse's replaced files, which no query reads: the server deletes them within minutes"
     if config.kafka:
-        yield f"Kafka's log and dead letters: workers skip these samples, which expire in {config.privacy.text_days} days"
+        days = config.privacy.text_days
+        yield f"Kafka's log and dead letters: workers skip these samples, which expire in {days} days"
     if config.kafka or config.clickhouse or config.control.token_env:
         yield "other sidecars' memory and outboxes: what they deliver later is removed within ten minutes"
         yield "regression files on other machines: run `cuelight cases sync` there"

@@ -1,6 +1,7 @@
 """Removes text, and later records, once they have outlived their time. The store keeps a partition a day."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import NoReturn
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ TEXT_COLUMNS = {
     "scores": ("reasoning", "reasoning_swapped", "expected_behavior"),
 }
 
-_CHECK_SECONDS = 600
+_CHECK_SECONDS = 3600
 
 
 class _Day(Struct):
@@ -45,13 +46,18 @@ def expire(store: Store, privacy: PrivacyConfig, at_ms: int) -> None:
         if each.day < today - (privacy.text_days if each.table in TEXT_TABLES else privacy.record_days):
             store.execute(f"ALTER TABLE {each.table} DROP PARTITION {each.day}")
     for table, columns in TEXT_COLUMNS.items():
-        has_text = " OR ".join(f"notEmpty({column})" for column in columns)
-        blanks = ", ".join(f"{column} = defaultValueOfArgumentType({column})" for column in columns)
-        sql = f"SELECT DISTINCT intDiv(at_ms, {DAY_MS}) AS day FROM {table} WHERE at_ms < {{end:Int64}} AND ({has_text})"
-        for row in store.select(dict[str, int], sql, end=(today - privacy.text_days) * DAY_MS):
-            store.execute(
-                f"ALTER TABLE {table} UPDATE {blanks} IN PARTITION {row['day']} WHERE 1 SETTINGS mutations_sync = 2"
-            )
+        _blank(store, table, columns, before_ms=(today - privacy.text_days) * DAY_MS)
+
+
+def _blank(store: Store, table: str, columns: Sequence[str], before_ms: int) -> None:
+    blanks = ", ".join(f"{column} = defaultValueOfArgumentType({column})" for column in columns)
+    sql = f"""SELECT DISTINCT intDiv(at_ms, {DAY_MS}) AS day FROM {table}
+        WHERE at_ms < {{before_ms:Int64}} AND ({" OR ".join(f"notEmpty({column})" for column in columns)})"""
+    for row in store.select(dict[str, int], sql, before_ms=before_ms):
+        store.execute(
+            f"""ALTER TABLE {table} UPDATE {blanks} IN PARTITION {row["day"]} WHERE true
+            SETTINGS mutations_sync = 2"""
+        )
 
 
 async def run_retention(store: Store, privacy: PrivacyConfig) -> NoReturn:

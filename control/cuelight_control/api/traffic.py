@@ -1,19 +1,27 @@
 """Totals, slices and series."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from cuelight_control.traffic import Slices, Slicing, Summary, read_series, read_slices, read_summary
+from cuelight_control.rollout.funnel import Funnel
+from cuelight_control.traffic import Slices, Slicing, Summary, Totals, read_series, read_slices
 from cuelight_core.store import Store
 
 
-def router(store: Store) -> APIRouter:
+async def _no_funnel() -> Funnel:
+    return Funnel()
+
+
+def router(store: Store, funnel: Callable[[], Awaitable[Funnel]] = _no_funnel) -> APIRouter:
     routes = APIRouter(tags=["traffic"])
+    totals = Totals(store)
 
     @routes.get("/api/summary")
-    def summary() -> Summary:
-        return read_summary(store)
+    async def summary() -> Summary:
+        return await asyncio.to_thread(totals.summary, await funnel())
 
     @routes.get("/api/traffic")
     def slices(slicing: Annotated[Slicing, Query()]) -> Slices:

@@ -17,9 +17,8 @@ from cuelight_core.store import Store
 UNANSWERED = "no result followed the tool call"
 
 _CLOCK_SKEW_MS = 5000
-_ARRIVED = "stored_at_ms > {after_ms:Int64} AND stored_at_ms <= {until_ms:Int64}"
-_NEW_ROWS = f"FROM exchanges WHERE at_ms >= {{oldest_ms:Int64}} AND {_ARRIVED}"
-_EVENTS = {"escalated": Signal.ESCALATION, "abandoned": Signal.ABANDONED}
+ARRIVED = "stored_at_ms > {after_ms:Int64} AND stored_at_ms <= {until_ms:Int64}"
+_NEW_ROWS = f"FROM exchanges WHERE at_ms >= {{oldest_ms:Int64}} AND {ARRIVED}"
 
 
 class Window(NamedTuple):
@@ -53,8 +52,8 @@ def reactions(store: Store, window: Window, reaches_ms: Sequence[int]) -> Iterat
     reacts = "notEmpty(reactions) AND previous_answer_key != 0 AND empty(shadow_of)"
     found = store.select(
         _Reaction,
-        f"""{columns} WHERE {_ARRIVED} AND {reacts} UNION ALL
-        {columns} WHERE at_ms >= {{oldest_ms:Int64}} AND NOT ({_ARRIVED}) AND {reacts}
+        f"""{columns} WHERE {ARRIVED} AND {reacts} UNION ALL
+        {columns} WHERE at_ms >= {{oldest_ms:Int64}} AND NOT ({ARRIVED}) AND {reacts}
             AND previous_answer_key IN (SELECT arrayJoin([answer_key, response_key]) {_NEW_ROWS})""",
         **window._asdict(),
     )
@@ -69,8 +68,8 @@ def feedback(store: Store, window: Window, reaches_ms: Sequence[int]) -> Iterato
     found = store.select(
         Feedback,
         f"""SELECT id, at_ms, exchange, conversation, score, event FROM feedback
-        WHERE (score = -1 OR event IN {tuple(_EVENTS)}) AND (
-            ({_ARRIVED}) OR at_ms >= {{oldest_ms:Int64}} - {_CLOCK_SKEW_MS} AND (
+        WHERE (score < 0 OR notEmpty(event)) AND (
+            ({ARRIVED}) OR at_ms >= {{oldest_ms:Int64}} - {_CLOCK_SKEW_MS} AND (
                 exchange IN (SELECT id {_NEW_ROWS})
                 OR empty(exchange) AND conversation IN (SELECT conversation {_NEW_ROWS})
             )
@@ -81,10 +80,7 @@ def feedback(store: Store, window: Window, reaches_ms: Sequence[int]) -> Iterato
     answers = latest_before(store, ("conversation",), moments, reaches_ms)
     for each in found:
         if answer := each.exchange or answers.get((each.conversation, each.at_ms)):
-            if each.score == -1:
-                yield Fact(answer, Signal.THUMBS_DOWN, "feedback: score -1")
-            if signal := _EVENTS.get(each.event):
-                yield Fact(answer, signal, f"feedback: {each.event}")
+            yield from (Fact(answer, signal, evidence) for signal, evidence in each.signals.items())
 
 
 def unanswered_calls(store: Store, window: Window) -> Iterator[Fact]:
@@ -104,7 +100,8 @@ def answered_after_all(store: Store, window: Window, reach_ms: int) -> Iterator[
     calls = store.select(
         _ToolTurn,
         f"""SELECT DISTINCT id, at_ms, answer_key, response_key FROM exchanges
-        WHERE at_ms >= {{oldest_ms:Int64}} - {reach_ms} AND called_tools > 0 AND has(signals, '{Signal.ABORTED}')
+        WHERE at_ms >= {{oldest_ms:Int64}} - {reach_ms} AND called_tools > 0
+        AND has(signals, '{Signal.ABORTED}')
         AND (answer_key IN (SELECT previous_answer_key {_NEW_ROWS})
             OR response_key != 0 AND response_key IN (SELECT previous_answer_key {_NEW_ROWS}))""",
         **window._asdict(),

@@ -8,14 +8,15 @@ from typing import NoReturn
 from msgspec import Struct
 
 from cuelight_control.late_signals import facts
-from cuelight_control.late_signals.facts import Fact, Window
-from cuelight_control.late_signals.metrics import count_late_signal
+from cuelight_control.late_signals.facts import ARRIVED, Fact, Window
+from cuelight_control.late_signals.metrics import ATTRIBUTED
 from cuelight_control.traffic.detail import FEEDBACK_REACH_MS
 from cuelight_control.traffic.keys import BY_IDS, chunks, keyed
 from cuelight_core.clock import DAY_MS
 from cuelight_core.config import Config
 from cuelight_core.records.exchange import Exchange
 from cuelight_core.records.ids import ID_PATTERN
+from cuelight_core.series import Slices
 from cuelight_core.store import Store
 from cuelight_core.tasks import repeat
 
@@ -24,6 +25,15 @@ _WINDOW_ROWS = 200_000
 _QUICK_LAG_MS = 1500
 _THOROUGH_LAG_MS = 30_000
 _NEAR_MS = 15 * 60_000
+
+# Files are dated to the second. While none is written, this is the only query.
+_CLOCK = """SELECT toUnixTimestamp64Milli(now64()) AS now_ms,
+    (toInt64(max(modification_time)) + 2) * 1000 AS changed_ms
+    FROM system.parts WHERE database = currentDatabase() AND table IN ('exchanges', 'feedback')"""
+_ARRIVALS = f"""SELECT count() AS rows, min(at_ms) AS oldest_ms,
+    (SELECT count() FROM feedback WHERE {ARRIVED}) AS remarks FROM exchanges WHERE {ARRIVED}"""
+_END_OF_WINDOW = f"""SELECT stored_at_ms FROM exchanges WHERE {ARRIVED}
+    ORDER BY stored_at_ms LIMIT 1 OFFSET {{rows:UInt32}}"""
 
 
 class _Row(Exchange, kw_only=True):
@@ -37,10 +47,11 @@ class _Progress(Struct):
 
 @dataclass
 class _Pass:
-    name: str
+    find: Callable[[Window], Iterable[Fact]]
     lag_ms: int
     every_ms: int
-    find: Callable[[Window], Iterable[Fact]]
+    resumes_from: str  # A job in `progress`.
+    saves: bool = False
     done_to_ms: int = 0
 
 
@@ -52,50 +63,43 @@ class LateSignals:
         settle_ms = int(config.rollout.settle_seconds * 1000)
         self._calls_reach_ms = settle_ms + 4 * _NEAR_MS
         self._passes = (
-            _Pass("quick", _QUICK_LAG_MS, 1, self._quick),
-            _Pass("thorough", _THOROUGH_LAG_MS, _THOROUGH_LAG_MS, self._thorough),
-            _Pass("calls", settle_ms + _QUICK_LAG_MS, min(settle_ms // 60, 5000), self._calls),
+            _Pass(self._quick, _QUICK_LAG_MS, every_ms=1, resumes_from="thorough"),
+            _Pass(self._thorough, _THOROUGH_LAG_MS, _THOROUGH_LAG_MS, "thorough", saves=True),
+            _Pass(self._calls, settle_ms + _QUICK_LAG_MS, min(settle_ms // 60, 5000), "calls", saves=True),
         )
+        self._series = Slices([each.model for each in config.candidates.values() if each.model], ())
         self._resumed = False
 
     async def run(self) -> NoReturn:
         await repeat(lambda: asyncio.to_thread(self.step), 1, "late signals")
 
     def step(self, ahead_ms: int = 0) -> None:
-        """One window of each pass that is due. Time is the store's, which stamps arrivals, plus `ahead_ms`."""
+        """One window of each pass that is due, by the store's clock plus `ahead_ms`."""
         if not self._resumed:
             self._resume()
-        [clock] = self._store.select(
-            dict[str, int],
-            """SELECT toUnixTimestamp64Milli(now64()) AS now_ms, (toInt64(max(modification_time)) + 2) * 1000 AS
-            changed_ms FROM system.parts WHERE database = currentDatabase() AND table IN ('exchanges', 'feedback')""",
-        )
+        [clock] = self._store.select(dict[str, int], _CLOCK)
         for each in self._passes:
             until_ms = clock["now_ms"] + ahead_ms - each.lag_ms
             if each.done_to_ms < clock["changed_ms"] and until_ms - each.done_to_ms >= each.every_ms:
                 self._advance(each, until_ms)
 
     def _resume(self) -> None:
-        saved = {
-            row.job: row.done_to_ms for row in self._store.select(_Progress, "SELECT * FROM progress FINAL")
-        }
+        saved = self._store.select(_Progress, "SELECT * FROM progress FINAL")
         for each in self._passes:
-            each.done_to_ms = saved.get(each.name, saved.get("thorough", 0) if each.name == "quick" else 0)
+            each.done_to_ms = next((row.done_to_ms for row in saved if row.job == each.resumes_from), 0)
         self._resumed = True
 
     def _advance(self, each: _Pass, until_ms: int) -> None:
-        arrived = "WHERE stored_at_ms > {after_ms:Int64} AND stored_at_ms <= {until_ms:Int64}"
         span = {"after_ms": each.done_to_ms, "until_ms": until_ms}
-        sql = f"""SELECT count() AS rows, ifNull(minOrNull(at_ms), {{until_ms:Int64}}) AS oldest_ms,
-            min(stored_at_ms) AS first_ms, (SELECT count() FROM feedback {arrived}) AS remarks
-            FROM exchanges {arrived}"""
-        [new] = self._store.select(dict[str, int], sql, **span)
+        [new] = self._store.select(dict[str, int], _ARRIVALS, **span)
         if new["rows"] > _WINDOW_ROWS:
-            until_ms = new["first_ms"] + (until_ms - new["first_ms"]) * _WINDOW_ROWS // new["rows"]
+            for last in self._store.select(dict[str, int], _END_OF_WINDOW, rows=_WINDOW_ROWS, **span):
+                until_ms = last["stored_at_ms"]
         if new["rows"] or new["remarks"]:
-            self._apply(each.find(Window(each.done_to_ms, until_ms, new["oldest_ms"])))
-            if each.name != "quick":
-                self._store.insert("progress", [_Progress(each.name, until_ms)])
+            oldest_ms = new["oldest_ms"] if new["rows"] else until_ms
+            self._apply(each.find(Window(each.done_to_ms, until_ms, oldest_ms)))
+            if each.saves:
+                self._store.insert("progress", [_Progress(each.resumes_from, until_ms)])
         each.done_to_ms = until_ms
 
     def _quick(self, window: Window) -> Iterator[Fact]:
@@ -122,7 +126,8 @@ class LateSignals:
             self._store.insert("exchanges", revised)
             for row in revised:
                 for signal in set(row.signals) - before[row.id]:
-                    count_late_signal(signal, row)
+                    model, _ = self._series.labels(row.model, "", worked=not row.error)
+                    ATTRIBUTED.labels(signal, row.arm, model).inc()
 
 
 def revise(row: Exchange, found: Iterable[Fact]) -> bool:

@@ -7,7 +7,7 @@ from cuelight_control.traffic.detail import ExchangeDetail, read_conversation, r
 from cuelight_control.traffic.filters import Filter
 from cuelight_control.traffic.listing import Page, Search, list_exchanges
 from cuelight_control.traffic.slices import Dimension, Slice, Slices, Slicing, read_series, read_slices
-from cuelight_control.traffic.summary import Summary, read_summary
+from cuelight_control.traffic.summary import Summary, Totals
 
 __all__ = [
     "Dimension",
@@ -19,10 +19,10 @@ __all__ = [
     "Slices",
     "Slicing",
     "Summary",
+    "Totals",
     "list_exchanges",
     "read_conversation",
     "read_exchange",
     "read_series",
     "read_slices",
-    "read_summary",
 ]

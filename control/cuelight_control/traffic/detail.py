@@ -163,7 +163,8 @@ def _read_details(store: Store, ids: Sequence[str], text_since_ms: int) -> dict[
     for row in store.select(dict, scores, **parameters):
         details[row["exchange"]].scores.append(Verdict(**row))
 
-    feedback = f"""SELECT exchange, conversation, {_columns(Remark, *TEXT_COLUMNS["feedback"])} FROM feedback FINAL
+    feedback = f"""SELECT exchange, conversation, {_columns(Remark, *TEXT_COLUMNS["feedback"])}
+        FROM feedback FINAL
         WHERE at_ms >= arrayMin({{times:Array(Int64)}}) - {DAY_MS} AND (exchange IN {{ids:Array(String)}}
             OR empty(exchange) AND conversation IN {{conversations:Array(String)}}) ORDER BY at_ms"""
     rows = store.select(

@@ -38,7 +38,10 @@ def latest_before(
             rows = store.select(
                 dict,
                 f"""SELECT key, fact.at_ms AS at_ms, id
-                FROM (SELECT key, at_ms FROM system.one ARRAY JOIN {named} AS key, {{times:Array(Int64)}} AS at_ms) AS fact
+                FROM (
+                    SELECT key, at_ms FROM system.one
+                    ARRAY JOIN {named} AS key, {{times:Array(Int64)}} AS at_ms
+                ) AS fact
                 ASOF JOIN (
                     SELECT arrayJoin([{", ".join(columns)}]) AS key, at_ms, id FROM exchanges
                     WHERE at_ms BETWEEN {min(times) - reach_ms} AND {max(times)} AND empty(shadow_of)

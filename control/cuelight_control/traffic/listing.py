@@ -47,7 +47,7 @@ def list_exchanges(
     parameters = search.parameters | {"until": min(search.until, minted_at_ms(search.before) + 1)}
     terms = [search.condition, "(at_ms < {before_ms:Int64} OR id < {before:String})"]
     for name in ("conversation", "user"):
-        if given := parameters.get(name):
+        if given := getattr(search, name):
             terms.append(f"{name} IN {{{name}:Array(String)}}")
             parameters[name] = [given, hash_id(secret, given)]
     parameters["before_ms"] = minted_at_ms(search.before)
@@ -64,7 +64,8 @@ def list_exchanges(
             AND at_ms < {{until:Int64}} AND {position}(dialog, {{text:String}}))"""
         )
     # Without FINAL the store reads backwards and stops early. A row can then come in several revisions.
-    sql = f"SELECT id FROM exchanges WHERE {' AND '.join(terms)} ORDER BY at_ms DESC, id DESC LIMIT {{wanted:UInt32}}"
+    sql = f"""SELECT id FROM exchanges WHERE {" AND ".join(terms)}
+        ORDER BY at_ms DESC, id DESC LIMIT {{wanted:UInt32}}"""
     wanted = 4 * search.limit
     rows = store.select(dict, sql, wanted=wanted, **parameters)
     found = list(dict.fromkeys(row["id"] for row in rows))

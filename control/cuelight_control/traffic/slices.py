@@ -80,7 +80,7 @@ class Slice(BaseModel):
 class Slices(BaseModel):
     by: Dimension | None
     one_in: int
-    """Above 1, every figure is estimated from a random sample of one exchange, or conversation, in so many."""
+    """Above 1, all figures are estimates from one exchange, or conversation, in so many."""
     step_ms: int | None = None
     slices: list[Slice]
 
@@ -118,8 +118,7 @@ _FIGURES = ", ".join(
     }.items()
 )
 
-_FINE_AT_THE_END = {Signal.NO_TOOL_USED}
-_BAD_AT_THE_END = [signal.value for signal in Signal if signal not in _FINE_AT_THE_END]
+_BAD_AT_THE_END = [signal.value for signal in Signal if signal is not Signal.NO_TOOL_USED]
 
 
 def read_slices(store: Store, picked: Slicing) -> Slices:
@@ -169,8 +168,8 @@ def _rows(picked: Filter, one_in: int, unit: str) -> str:
 def _read_conversations(store: Store, picked: Slicing, one_in: int) -> dict[str, Conversations]:
     sql = f"""
         SELECT key, count() * {{one_in:UInt32}} AS count, countIf(left) * {{one_in:UInt32}} AS abandoned,
-            countIf(handed_over) * {{one_in:UInt32}} AS escalated, countIf(good) * {{one_in:UInt32}} AS solved,
-            avg(left) AS abandonment_rate,
+            countIf(handed_over) * {{one_in:UInt32}} AS escalated,
+            countIf(good) * {{one_in:UInt32}} AS solved, avg(left) AS abandonment_rate,
             if(max(unpriced), NULL, sum(cost) / nullIf(countIf(good), 0)) AS cost_per_solved_usd,
             round(medianIf(seconds, good), 3) AS seconds_to_solve
         FROM (

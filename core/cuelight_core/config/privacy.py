@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from cuelight_core.config.section import EnvName, Section
+from cuelight_core.config.signals import Patterns
 
 Days = Annotated[int, Field(ge=1, le=36_500)]
 
@@ -15,13 +16,13 @@ class PrivacyConfig(Section):
     content: Literal["sampled", "all", "none"] = "sampled"
     """`"sampled"` keeps the text of sampled, flagged and mirrored exchanges."""
     redact: bool = True
-    """Swap personal identifiers for stand-ins before text is stored or judged. Secrets and media always go."""
-    patterns: tuple[str, ...] = ()
+    """Swap identifiers for stand-ins before text is stored or judged. Secrets and media always go."""
+    patterns: Patterns = []
     """Your own identifiers, as RE2 patterns. Each match is swapped for a stand-in."""
     presidio: dict[str, str] = {}
     """Also swap names and places. Maps a language to its spaCy model: `{ en = "en_core_web_lg" }`."""
     secret_env: EnvName | None = None
-    """The variable that holds the hashing secret. A fleet must set it; one machine makes its own."""
+    """The variable that holds the hashing secret. Unset, one is made in the data folder."""
     text_days: Days = 30
     """How long dialogs, evidence, comments and the judge's reasoning are kept."""
     record_days: Days = 400

@@ -9,6 +9,7 @@ from cuelight_core.privacy.stand_ins import StandIns
 _LETTER = "A-Za-zÀ-ÖØ-öø-žЀ-ӿ"
 _NAME = rf"[{_LETTER}0-9_.%+\-]"
 _MAILBOX = re.compile(rf"[{_LETTER}0-9_](?:{_NAME}|(?<=[{_LETTER}])'(?=[{_LETTER}]))*+\Z")
+_URL_LOGIN = re.compile(r"""://[^\s/:@"'\\]*:[^\s/"'\\]*\Z""")  # Its password is another rule's.
 _NOT_MAIL = re.compile(r"git@.*|.*\.(?:png|jpe?g|gif|svg|webp|js|css|service)", re.IGNORECASE)
 
 _after_version = cue(
@@ -21,6 +22,8 @@ def _email(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
     # Searching from the @ is far faster than trying every word as a mailbox, which has 64 characters at most.
     mailbox = _MAILBOX.search(match.string, max(match.start() - 64, 0), match.start())
     if not mailbox or _NOT_MAIL.fullmatch(address := mailbox[0] + match[0]):
+        return None
+    if _URL_LOGIN.search(match.string, max(mailbox.start() - 200, 0), mailbox.start()):
         return None
     return Swap(mailbox.start(), match.end(), stand_ins.email(address))
 

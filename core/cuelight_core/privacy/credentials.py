@@ -18,15 +18,21 @@ _KEY = (
     r"(?:api|access|secret|private|account|subscription|cuelight)[ _-]?key|client[_-]?secret|authorization"
     r"|(?:access|refresh|auth|api|session|id)[_-]?token"
 )
-_MAYBE_KEY = r"token|secret|key|credentials?|cookie|signature|sig"  # Also everyday names in code and data.
+# Also everyday names in code and data.
+_MAYBE_KEY = r"token|secret|key|credentials?|cookie|signature|sig|auth"
 _ASSIGNED = r"""(?:[ \t]{0,8}(?:=>|[:=：是])| (?:is|ist|est|es|je|provided):? )[ \t]{0,8}"""
 
 _QUOTE = re.compile(r"""(?<!\\)(\\*+)(["'\n]|\Z)""")
 _BARE_VALUE = re.compile(r"""(?:(?i:bearer|basic|token) )?[^\s"'\\&,;<>`\u3000-\uffff]{1,4096}""", re.ASCII)
 _JSON_NUMBER = re.compile(r"\d{3,}(?![\d.eE])")
 _PLACEHOLDER = re.compile(
-    r"(?i)[<\[{$%].*[>\]}s]|\$[A-Z_]+|your[ _-].*|[*x.•]*|none|null|true|false|string|required"
+    r"<.*>|\[.*\]|\$?\{.*\}|%(?:\(\w+\))?s|\$[A-Z_]+|[*xX.•]*"
+    r"|(?i:your[ _-].*|none|null|true|false|str(?:ing)?|required|password)"
 )
+_ENDS_A_SETTING = re.compile(r"""[ \t]*(?:[\r\n;"]|\Z)""")
+_QUERY_NAME = re.compile(r"[?&][\w-]*=\Z")
+_QUERY_VALUE = re.compile(r"""([?&][\w.-]{1,64}+=)([^\s&"'\\]{12,}+)""")
+_WORD = re.compile(r"[^\W\d]+[?!]?|[a-z]+-[a-z]+|\W+")
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
 
 
@@ -76,11 +82,6 @@ def _quoted_end(text: str, start: int, quote: str) -> int:
 
 def _field(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
     text, start, quote = match.string, match.end(), match["quote"]
-    in_query = (
-        not quote
-        and match[0].endswith("=")
-        and re.search(r"[?&][\w-]*\Z", text[max(start - 48, 0) : start - 1])
-    )
     if quote:
         # In `["password: ", "x"]` the quote closes a string.
         if quote != match["closed"] and text[start : start + 1] in ",:]}) \t\r\n":
@@ -90,18 +91,32 @@ def _field(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
         end = start + len(bare[0].rstrip(".:)]}"))
     else:
         return None
-    value = text[start:end]
+    return _secret(text, start, end, stand_ins) if _holds_a_secret(match, text[start:end]) else None
+
+
+def _holds_a_secret(field: re.Match[str], value: str) -> bool:
+    text, start, assigned = field.string, field.end(), field["assigned"]
     if _PLACEHOLDER.fullmatch(value):
-        return None
-    if match["maybe"]:
-        is_secret = _looks_random(value.replace("; ", ""), 16) or (in_query and len(value) >= 8)
-    else:
-        # Unquoted, "password: required" is prose and `password=args.password` is code.
-        is_word = re.fullmatch(r"[^\W\d]+[?!]?|[a-z]+-[a-z]+|\W+|.{,2}", value) and not _looks_random(
-            value, 8
-        )
-        is_secret = quote or in_query or not (is_word or _CODE.fullmatch(value))
-    return _secret(text, start, end, stand_ins) if is_secret else None
+        return False
+    if assigned == "=" and _QUERY_NAME.search(text, max(start - 48, 0), start):
+        return not field["maybe"] or len(value) >= 8
+    if field["maybe"]:
+        return _looks_random(value.replace("; ", ""), 16)
+    if field["quote"]:
+        return True
+    # "Password: enter it below" is prose, and `password=args.password` is code.
+    if _CODE.fullmatch(value) or len(value) < 3:
+        return False
+    if _WORD.fullmatch(value) and not _looks_random(value, 8):
+        return assigned in ("=", ":", ": ") and bool(_ENDS_A_SETTING.match(text, start + len(value)))
+    return True
+
+
+def swap_query_values(message: str, stand_ins: StandIns) -> str:
+    """For an error that quotes the request's URL: a gateway may take its key under any name."""
+    return _QUERY_VALUE.sub(
+        lambda match: match[1] + _secret(message, *match.span(2), stand_ins).stand_in, message
+    )
 
 
 def _media(match: re.Match[str], _: StandIns) -> Swap:
@@ -121,7 +136,8 @@ RULES = (
     ),
     Rule(
         "PRIVATE KEY",
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s{0,99}+(?:[\w-]{1,20}: [\w,. -]{1,80}+\s{1,99}+){0,3}"
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s{0,99}+"
+        r"(?:[\w-]{1,20}: [\w,. -]{1,80}+\s{1,99}+){0,3}"
         r"(?P<secret>[\w+/=]++(?:\s{1,99}+(?:[\w+/=]{16,}+|[\w+/=]++(?=\s{0,99}+(?:-----|=))))*+)",
         _found,
     ),
@@ -137,11 +153,21 @@ RULES = (
         _after_scheme,
     ),
     Rule(r"://\S*:\S+@", r"""://[^\s/:@"'\\]{0,200}+:(?P<secret>[^\s/"'\\]{1,200})@""", _found),
+    Rule(
+        r"(?i)<(?:password|api_?key)>",
+        r"""(?i)<(?:password|api_?key)>(?P<secret>[^<"\\\s]{1,200}+)<""",
+        _found,
+    ),
+    Rule(
+        r"--(?:password|api-key|token) ",
+        r"""--(?:password|api-key|token) (?P<secret>\w[^\s"'\\]{5,}+)""",
+        _found,
+    ),
     Rule(r"hooks\.slack\.com", r"hooks\.slack\.com/services/(?P<secret>[\w/]++)", _found),
     Rule(
         rf"""(?i)(?:{_PASSWORD}|{_KEY}|{_MAYBE_KEY})(?:\\*["'])?{_ASSIGNED}""",
-        rf"""(?i)(?:{_PASSWORD}|{_KEY}|(?P<maybe>{_MAYBE_KEY}))(?P<closed>\\{{0,7}}["'])?{_ASSIGNED}"""
-        r"""(?P<quote>\\{0,7}["'])?""",
+        rf"""(?i)(?:{_PASSWORD}|{_KEY}|(?P<maybe>{_MAYBE_KEY}))(?P<closed>\\{{0,7}}["'])?"""
+        rf"""(?P<assigned>{_ASSIGNED})(?P<quote>\\{{0,7}}["'])?""",
         _field,
     ),
     Rule(

@@ -9,6 +9,7 @@ from cuelight_core.privacy.rules import Swap, apply
 # JSON inside JSON doubles its backslashes, so any number of them begins an escape.
 BACKSLASH = re.compile(r"\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|[nrtbf/])")
 PERCENT = re.compile(r"%([0-7][0-9a-fA-F])")
+EITHER = re.compile(f"{BACKSLASH.pattern}|{PERCENT.pattern}")
 
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t", "b": "\f", "f": "\f", "/": "/"}
 # An escaped quote or backslash must not pass for one that ends a JSON string.
@@ -33,5 +34,5 @@ def swap_through(escape: re.Pattern[str], scan: Callable[[str], list[Swap]], tex
 
 
 def _unescape(match: re.Match[str]) -> str:
-    character = chr(int(match[1], 16)) if match[1] else _LETTERS[match[0][-1]]
+    character = chr(int(match[match.lastindex], 16)) if match.lastindex else _LETTERS[match[0][-1]]
     return _DEFUSED.get(character, character)

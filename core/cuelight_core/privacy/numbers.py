@@ -1,6 +1,6 @@
 """Rules for phone, card, account and identity numbers.
 
-A number is swapped when its shape and checksum leave little doubt, or when the words before it say what it is.
+A number is swapped when its shape and checksum leave little doubt, or the words before it say what it is.
 """
 
 import re
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from cuelight_core.privacy.rules import Check, Rule, Swap, cue
-from cuelight_core.privacy.stand_ins import StandIns, digits_of, is_stand_in_number
+from cuelight_core.privacy.stand_ins import StandIns, digits_of
 
 _GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
 # Not part of a word, a decimal fraction, an amount, or an id such as a UUID.
@@ -17,21 +17,22 @@ _END = r"(?![A-Za-z0-9]|\.\d|-[0-9a-f]{4})"
 _SEVEN_DIGITS = rf"\d(?:(?:{_GAP}|[()/]){{0,3}}\d){{6}}"
 
 _after_phone = cue(
-    r"(?:tele|cell|smart)?phone|t[eé]l\b|t[eé]l[eé](?:f|ph)on|mobil|móvil|cell\b|celular|fax|whatsapp|sms\b|handy"
-    r"|call (?:me|us|him|her|them|back|at|on)|(?:reach|text|contact) me|my number|rufnummer|portable|appele|ll[aá]m[ae]"
-    r"|(?:za)?volej|тел\b|телефон|моб|(?:по|пере)?звони|电话|手机|致电"
+    r"(?:tele|cell|smart)?phone|t[eé]l\b|t[eé]l[eé](?:f|ph)on|mobil|móvil|cell\b|celular|fax|whatsapp"
+    r"|sms\b|handy|call (?:me|us|him|her|them|back|at|on)|(?:reach|text|contact) me|my number"
+    r"|rufnummer|portable|appele|ll[aá]m[ae]|(?:za)?volej|тел\b|телефон|моб|(?:по|пере)?звони|电话|手机|致电"
 )
 _after_card = cue(
     r"(?:credit|debit|master)?card|visa|amex|(?:kredit)?kart[aeuy]|carte|tarjeta|карт[аыуе]|卡号|银行卡"
 )
 _after_id = cue(
-    r"ssn|social.security|national.(?:id|insurance)|tax.?(?:id|file|payer)|i?tin\b|nhs|aadhaar|social.insurance"
-    r"|passport|инн\b|снилс|паспорт|rodn[éeý]\w*.[čc][íi]sl|r\.?č\b|steuer.?(?:id|nummer)|idnr|identifikationsnummer"
-    r"|reisepass|dni\b|seguridad social|pasaporte|s[ée]curit[ée] sociale|nir\b|passeport|身份证|护照"
+    r"ssn|social.security|national.(?:id|insurance)|tax.?(?:id|file|payer)|i?tin\b|nhs|aadhaar"
+    r"|social.insurance|passport|инн\b|снилс|паспорт|rodn[éeý]\w*.[čc][íi]sl|r\.?č\b"
+    r"|steuer.?(?:id|nummer)|idnr|identifikationsnummer|reisepass|dni\b"
+    r"|seguridad social|pasaporte|s[ée]curit[ée] sociale|nir\b|passeport|身份证|护照"
 )
 _after_reference = cue(
-    r"order|invoice|tracking|ticket|ref\b|reference|sku|isbn|serial|part\b|item|product|transaction|заказ|objedn"
-    r"|bestell|rechnung|pedido|factur|commande|订单",
+    r"order|invoice|tracking|ticket|ref\b|reference|sku|isbn|serial|part\b|item|product|transaction"
+    r"|заказ|objedn|bestell|rechnung|pedido|factur|commande|订单",
     reach=12,
 )
 
@@ -47,12 +48,7 @@ def _valid(scheme: str, value: str) -> bool:
 
 
 def _number(hint: str, shape: str, check: Check, first: str = r"\d") -> Rule:
-    def unless_swapped(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
-        if is_stand_in_number(digits_of(match[0])):
-            return Swap(*match.span(), match[0])
-        return check(match, stand_ins)
-
-    return Rule(hint, f"(?={first}){_START}(?:{shape}){_END}", unless_swapped)
+    return Rule(hint, f"(?={first}){_START}(?:{shape}){_END}", check)
 
 
 def _card(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
@@ -95,7 +91,7 @@ def _international_phone(match: re.Match[str], stand_ins: StandIns) -> Swap | No
     if not country or re.fullmatch(r"\+\d+\.\d{1,6}|\+\d{1,3}(?:\D000)+", match[0]):
         return None
     value = (
-        _longest(match, lambda value: is_stand_in_number(digits_of(value)[len(country) :]))
+        _longest(match, lambda value: stand_ins.phone(value, country) == value)
         or _longest(match, lambda value: len(digits_of(value)) >= 9 and _dials(value, None))
         or _longest(match, lambda value: len(digits_of(value)) >= 8 and _dials(value, None, strictly=False))
     )

@@ -27,6 +27,21 @@ class Rule(NamedTuple):
     """Turns a match into a swap, or finds it to be something harmless."""
 
 
+class OverBudget(Exception):
+    pass
+
+
+class Budget:
+    """Keeps one hostile or huge prompt from holding up the recorder. A check takes 5 to 100 microseconds."""
+
+    checks = 20_000
+
+    def spend(self) -> None:
+        self.checks -= 1
+        if self.checks < 0:
+            raise OverBudget
+
+
 class Scanner:
     def __init__(self, rules: Sequence[Rule], stand_ins: StandIns) -> None:
         self._stand_ins = stand_ins
@@ -38,14 +53,15 @@ class Scanner:
         self._hints.Add("")
         self._hints.Compile()
 
-    def scan(self, text: str) -> list[Swap]:
+    def scan(self, budget: Budget, text: str) -> list[Swap]:
         # RE2 reports running out of memory as no match, which the empty hint makes known.
         hinted = sorted(self._hints.Match(text.encode(errors="replace")) or range(len(self._rules) + 1))[:-1]
-        return disjoint(swap for index in hinted for swap in self._run(*self._rules[index], text))
+        return disjoint(swap for index in hinted for swap in self._run(budget, *self._rules[index], text))
 
-    def _run(self, pattern: re.Pattern[str], check: Check, text: str) -> Iterator[Swap]:
+    def _run(self, budget: Budget, pattern: re.Pattern[str], check: Check, text: str) -> Iterator[Swap]:
         position = 0
         while match := pattern.search(text, position):
+            budget.spend()
             if swap := check(match, self._stand_ins):
                 yield swap
             position = swap.end if swap else match.start() + 1
@@ -61,7 +77,8 @@ def disjoint(swaps: Iterable[Swap]) -> list[Swap]:
 
 
 def apply(swaps: Iterable[Swap], text: str) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, stand_in in swaps:
         pieces += (text[position:start], stand_in)
         position = end

@@ -1,4 +1,4 @@
-"""Values that take an identifier's place. Given one of its own stand-ins, each method returns it unchanged."""
+"""Values that take an identifier's place. Each method returns its own stand-ins unchanged."""
 
 import re
 import zlib
@@ -82,12 +82,6 @@ class StandIns:
     def _draw(self, value: str, reserved: str, length: int, alphabet: str) -> str:
         noise = keyed_bytes(self._secret, value, max(length - len(reserved) - 2, 0))
         return _seal(reserved + "".join(alphabet[byte % len(alphabet)] for byte in noise), alphabet)
-
-
-def is_stand_in_number(number: str) -> bool:
-    """Lets every rule for numbers leave the others' stand-ins alone."""
-    ranges = (_ID_RANGE, _AMERICAN_RANGE, _UNDIALLABLE_RANGE)
-    return any(_is_sealed(number, r, digits) for r in ranges) or _is_sealed(number[:-1], _CARD_RANGE, digits)
 
 
 def _seal(body: str, alphabet: str) -> str:

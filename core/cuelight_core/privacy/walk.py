@@ -1,0 +1,52 @@
+"""Passes every string of a dialog through a function."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec import json
+from msgspec.structs import replace
+
+from cuelight_core.records.dialog import Answer, Message, Prompt, Tool, ToolCall
+
+Edit = Callable[[str], str]
+Document = TypeVar("Document", bound=dict[str, Any] | None)
+
+
+def edit_prompt(prompt: Prompt, edit: Edit) -> Prompt:
+    return replace(
+        prompt,
+        model=edit(prompt.model),
+        tools=[Tool(edit(t.name), edit(t.description), _document(t.parameters, edit)) for t in prompt.tools],
+        response_format=_document(prompt.response_format, edit),
+        params=_document(prompt.params, edit),
+        messages=[
+            Message(edit(m.role), edit(m.content), _calls(m.tool_calls, edit), edit(m.tool_call_id))
+            for m in prompt.messages
+        ],
+    )
+
+
+def edit_answer(answer: Answer, edit: Edit) -> Answer:
+    return replace(
+        answer,
+        text=edit(answer.text),
+        tool_calls=_calls(answer.tool_calls, edit),
+        refusal=edit(answer.refusal),
+        finish_reason=answer.finish_reason and edit(answer.finish_reason),
+        model=edit(answer.model),
+        id=edit(answer.id),
+        error_message=edit(answer.error_message),
+    )
+
+
+def _calls(calls: list[ToolCall], edit: Edit) -> list[ToolCall]:
+    return [ToolCall(edit(call.name), edit(call.arguments), edit(call.id)) for call in calls]
+
+
+def _document(document: Document, edit: Edit) -> Document:
+    """As one JSON text, so that a value is seen beside its key."""
+    if not document:
+        return document
+    encoded = json.encode(document).decode()
+    edited = edit(encoded)
+    return document if edited == encoded else json.decode(edited)

@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from cuelight_control.erasure import Eraser
+from cuelight_core.config import Config
+from cuelight_core.errors import UserError
+from cuelight_core.privacy import hash_id
+from cuelight_core.privacy.erased import erased_among
+from cuelight_core.queue import open_outbox
+from cuelight_core.records.exchange import decode_dialog
+from cuelight_core.records.sample import Sample
+from tests.support.stored import dialog_of, exchange, feedback, score_of
+
+SECRET = b"s" * 32
+ADA, BOB = hash_id(SECRET, "ada"), hash_id(SECRET, "bob")
+
+
+@pytest.fixture
+def config(tmp_path):
+    return Config.model_validate({}, context={"folder": tmp_path})
+
+
+@pytest.fixture
+def outbox(config, cleanup):
+    outbox = open_outbox(config)
+    cleanup.callback(outbox.close)
+    return outbox
+
+
+@pytest.fixture
+def forgotten():
+    return []
+
+
+@pytest.fixture
+def eraser(store, config, outbox, forgotten):
+    return Eraser(store, config, SECRET, outbox, forgotten.append)
+
+
+def sample_of(row):
+    dialog = decode_dialog(dialog_of(row).dialog)
+    return Sample(exchange=row.id, at_ms=row.at_ms, reason="uniform", dialog=dialog, user=row.user)
+
+
+def owners(store, table):
+    return {row["user"] for row in store.select(dict, f"SELECT user FROM {table}")}
+
+
+def write_cases(config, *users):
+    config.regressions.path.parent.mkdir(exist_ok=True)
+    lines = (json.dumps({"id": user[:4], "input": "Hi", "source": {"user": user}}) + "\n" for user in users)
+    config.regressions.path.write_text("".join(lines))
+
+
+def test_a_person_goes_from_every_place_and_nobody_else_does(store, config, outbox, eraser, forgotten):
+    rows = [exchange(user=user, conversation=f"talk of {user}") for user in (ADA, BOB) for _ in range(300)]
+    store.insert("exchanges", rows)
+    store.insert("dialogs", map(dialog_of, rows))
+    store.insert("scores", map(score_of, rows))
+    unnamed = [feedback(exchange=rows[0].id), feedback(conversation=f"talk of {ADA}")]
+    store.insert("feedback", [*unnamed, feedback(user=ADA), kept := feedback(exchange=rows[-1].id)])
+    outbox.put({"exchanges": [rows[0], rows[-1]]}, [sample_of(rows[0])])
+    write_cases(config, ADA, BOB)
+
+    erased = eraser.erase("ada")
+
+    counts = {
+        "exchanges": 300,
+        "dialogs": 300,
+        "scores": 300,
+        "feedback": 3,
+        "outbox": 2,
+        "regression_file": 1,
+    }
+    assert counts.items() <= erased.removed.items()
+    for table in ("exchanges", "thinned_exchanges", "dialogs", "scores"):
+        assert owners(store, table) == {BOB}
+    assert store.select(dict, "SELECT id FROM feedback") == [{"id": kept.id}]
+    assert forgotten == [ADA]
+    assert ADA not in (cases := config.regressions.path.read_text())
+    assert BOB in cases
+    assert any("git history" in place for place in erased.not_reached)
+    assert not any(eraser.erase("ada").removed.values())
+
+
+def test_no_file_of_the_store_still_holds_the_text(store, eraser):
+    row = exchange(user=ADA)
+    # Text that does not repeat itself passes through the compression as it is.
+    store.insert("feedback", [feedback(exchange=row.id, user=ADA, comment="qzx7-unique-w9k")])
+    [table] = store.select(dict, "SELECT data_paths[1] AS path FROM system.tables WHERE name = 'feedback'")
+
+    def files():
+        return [f for f in Path(table["path"]).rglob("*.bin") if b"qzx7-unique-w9k" in f.read_bytes()]
+
+    assert files()
+    erased = eraser.erase("ada")
+    assert not files()
+    assert not any("ClickHouse" in place for place in erased.not_reached)
+
+
+def test_what_was_on_its_way_is_swept_and_later_traffic_is_kept(store, config, eraser):
+    in_flight = exchange(user=ADA)
+    eraser.erase("ada")
+    later, other = exchange(-5, user=ADA), exchange(user=BOB)
+    samples = [sample_of(row) for row in (in_flight, later, other)]
+    assert erased_among(store, samples) == {samples[0].id}
+
+    store.insert("exchanges", [in_flight, later, other])
+    store.execute("INSERT INTO cases (id, at_ms, user) SELECT 'r', {at:Int64}, {ada:String}", at=1, ada=ADA)
+    write_cases(config, ADA)
+    eraser.sweep()
+    assert {row["id"] for row in store.select(dict, "SELECT id FROM exchanges")} == {later.id, other.id}
+    assert not owners(store, "cases")
+    assert not config.regressions.path.read_text()
+
+
+def test_an_empty_id_does_not_erase_everyone_without_one(eraser):
+    with pytest.raises(UserError, match="x-cuelight-user"):
+        eraser.erase("")

@@ -1,0 +1,51 @@
+from cuelight_control.retention import TEXT_COLUMNS, expire, text_since_ms
+from cuelight_control.traffic import read_exchange
+from cuelight_core.clock import now_ms
+from cuelight_core.config.privacy import PrivacyConfig
+from tests.support.stored import dialog_of, exchange, feedback, score_of
+
+DAY = 86_400
+PRIVACY = PrivacyConfig()
+
+
+def store_everything(store, seconds_ago):
+    row = exchange(
+        seconds_ago, signals=["refusal"], evidence={"refusal": "WORDS"}, reactions={"rephrase": "WORDS"}
+    )
+    store.insert("exchanges", [row])
+    store.insert("dialogs", [dialog_of(row, "WORDS", "WORDS")])
+    store.insert(
+        "scores", [score_of(row, reasoning="WORDS", reasoning_swapped="WORDS", expected_behavior="WORDS")]
+    )
+    store.insert("feedback", [feedback(seconds_ago, exchange=row.id, comment="WORDS", expected="WORDS")])
+    return row
+
+
+def everything(store):
+    return [
+        row for table in ("dialogs", *TEXT_COLUMNS) for row in store.select(dict, f"SELECT * FROM {table}")
+    ]
+
+
+def test_old_text_goes_and_its_records_stay(store):
+    row = store_everything(store, 32 * DAY)
+    expire(store, PRIVACY, now_ms())
+    assert "WORDS" not in str(everything(store))
+    kept = read_exchange(store, row.id, 0)
+    assert (kept.signals, len(kept.scores), len(kept.feedback)) == (["refusal"], 1, 1)
+
+
+def test_old_records_go_and_recent_text_stays(store):
+    store_everything(store, 29.9 * DAY)
+    recent = everything(store)
+    store_everything(store, 402 * DAY)
+    expire(store, PRIVACY, now_ms())
+    assert everything(store) == recent
+
+
+def test_reads_leave_out_text_that_has_expired_but_is_still_on_disk(store):
+    expired, recent = store_everything(store, 30.01 * DAY), store_everything(store, 29.99 * DAY)
+    shown = [
+        read_exchange(store, row.id, text_since_ms(PRIVACY)).model_dump_json() for row in (expired, recent)
+    ]
+    assert [each.count("WORDS") for each in shown] == [0, 8]

@@ -1,0 +1,209 @@
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from msgspec import structs
+
+from cuelight_control.api import exchanges, traffic
+from cuelight_control.traffic import listing, slices
+from cuelight_core.config.privacy import PrivacyConfig
+from cuelight_core.privacy import Redactor, hash_id
+from cuelight_core.records.dialog import ToolCall
+from tests.support.stored import dialog_of, exchange, feedback, score_of
+
+SECRET = b"s" * 32
+
+
+@pytest.fixture
+def client(store):
+    app = FastAPI()
+    app.include_router(exchanges.router(store, PrivacyConfig(), SECRET))
+    app.include_router(traffic.router(store))
+    return TestClient(app)
+
+
+@pytest.fixture
+def api(client):
+    return lambda path, **query: client.get(f"/api/{path}", params=query).raise_for_status().json()
+
+
+def listed(api, **query):
+    """The ids on all pages."""
+    page = api("exchanges", **query)
+    rest = listed(api, **query | {"before": page["next"]}) if page["next"] else []
+    return [each["id"] for each in page["exchanges"]] + rest
+
+
+def test_an_exchange_comes_with_its_text_scores_feedback_and_shadow(store, api):
+    live = exchange(input_tokens=9)
+    shadow = exchange(59, shadow_of=live.id, arm="candidate")
+    store.insert("exchanges", [live, shadow])
+    store.insert(
+        "dialogs", [dialog_of(live, "Weather?", "", [ToolCall("look", "{}", "c1")]), dialog_of(shadow)]
+    )
+    store.insert("scores", [score_of(shadow, mode="pairwise", outcome="loss")])
+    store.insert("feedback", [feedback(exchange=live.id, comment="Slow")])
+    found = api(f"exchanges/{live.id}")
+    assert (found["input_tokens"], found["output_tokens"], found["error"], found["text"]) == (
+        9,
+        None,
+        None,
+        None,
+    )
+    assert found["tool_calls"] == [{"name": "look", "arguments": "{}"}]
+    assert found["messages"][0]["content"] == "Weather?"
+    assert found["feedback"][0]["comment"] == "Slow"
+    assert (found["shadow"]["text"], found["shadow"]["scores"][0]["outcome"]) == ("Hi", "loss")
+
+
+@pytest.mark.parametrize(
+    "path", ["exchanges/" + "f" * 32, "exchanges/x' OR 1", "conversations/none", "conversations/"]
+)
+def test_what_is_not_stored_is_a_404(store, client, path):
+    store.insert("exchanges", [exchange()])
+    assert client.get(f"/api/{path}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "query", ["since=soon", "since=1e99d", "signal=joy", "limit=0", "modle=x", "before=1"]
+)
+def test_a_bad_filter_is_named(client, query):
+    reply = client.get(f"/api/exchanges?{query}")
+    assert (reply.status_code, reply.json()["detail"][0]["loc"][1]) == (422, query.split("=")[0])
+
+
+def test_the_summary_ignores_duplicates(store, api):
+    rows = [exchange(), exchange(), exchange(shadow_of="x")]
+    for _ in range(2):
+        store.insert("exchanges", rows)
+        store.insert("scores", [score_of(rows[0]), score_of(rows[1], outcome="unscored")])
+        store.execute("INSERT INTO drops VALUES ('a', 1, 'disk_full', 3), ('b', 1, 'disk_full', 4)")
+    expected = {
+        "exchanges": 2,
+        "shadows": 1,
+        "judged": 1,
+        "dropped": 7,
+        "dropped_by_reason": {"disk_full": 7},
+    }
+    assert expected.items() <= api("summary").items()
+    store.insert("exchanges", [exchange(), exchange(3 * 86400)])
+    assert [api("summary")["exchanges"] for _ in range(2)] == [4, 4]
+
+
+def test_pages_hold_each_exchange_once_the_newest_first(store, api):
+    rows = [exchange(n // 3) for n in range(12)]
+    store.execute("SYSTEM STOP MERGES exchanges")
+    try:
+        for revision in range(6):
+            store.insert("exchanges", [structs.replace(row, revision=revision) for row in rows])
+        assert listed(api, limit=5) == sorted((row.id for row in rows), reverse=True)
+    finally:
+        store.execute("SYSTEM START MERGES exchanges")
+
+
+def test_each_filter_picks_its_exchange(store, api):
+    picks = {
+        ("model", "it's \\ odd"): exchange(model="it's \\ odd"),
+        ("arm", "candidate"): exchange(arm="candidate"),
+        ("tag", "faq"): exchange(tag="faq"),
+        ("language", "cs"): exchange(language="cs"),
+        ("rollout", "r1"): exchange(rollout="r1"),
+        ("signal", "refusal"): exchange(signals=["refusal"]),
+        ("error", "any"): exchange(error="timeout"),
+        ("conversation", "talk"): exchange(conversation=hash_id(SECRET, "talk")),
+        ("user", "abc"): exchange(user="abc"),
+        ("shadows", "true"): exchange(shadow_of="x"),
+        ("since", "30s"): exchange(1),
+        ("until", "1h"): exchange(7200),
+    }
+    store.insert("exchanges", picks.values())
+    for (name, value), row in picks.items():
+        assert listed(api, **{name: value}) == [row.id], name
+
+
+def test_text_is_searched_page_by_page_and_an_address_finds_its_stand_in(store, api, monkeypatch):
+    monkeypatch.setattr(listing, "SEARCHED_DIALOGS", 2)
+    redacted = Redactor(PrivacyConfig(), SECRET).text("I am ada@lovelace.org")
+    questions = ['Где "ЗАКАЗ"?', *["Other"] * 5, redacted, 'где "заказ"']
+    rows = [exchange(age) for age in range(len(questions))]
+    store.insert("exchanges", rows)
+    store.insert("dialogs", map(dialog_of, rows, questions))
+    assert listed(api, text='"Заказ"') == [rows[0].id, rows[-1].id]
+    assert listed(api, text="ada@lovelace.org") == [rows[-2].id]
+    assert api("exchanges", limit=1)["exchanges"][0]["question"] == questions[0]
+
+
+def test_a_conversation_is_read_in_order_by_its_id_or_hash(store, api):
+    hashed = hash_id(SECRET, "a/b")
+    turns = [exchange(age, conversation=hashed) for age in (30, 20, 10)]
+    store.insert("exchanges", [*turns, exchange(), exchange(conversation=hashed, shadow_of="x")])
+    for name in ("a/b", hashed):
+        assert [turn["id"] for turn in api(f"conversations/{name}")] == [turn.id for turn in turns]
+
+
+def test_a_slice_keeps_unknown_apart_from_zero(store, api):
+    rows = [
+        exchange(latency_ms=300, first_token_ms=100, output_tokens=11, cost_usd=0.5, signals=["refusal"]),
+        exchange(latency_ms=100, cost_usd=0.25, usage_estimated=True),
+        exchange(latency_ms=200),
+        exchange(latency_ms=9000, error="timeout"),
+        exchange(error="client_left"),
+        exchange(model="local"),
+    ]
+    store.insert("exchanges", rows * 2)
+    busy, local = api("traffic", by="model")["slices"]
+    assert (busy["requests"], busy["error_rate"], busy["signal_rates"]["refusal"]) == (5, 0.2, 0.2)
+    assert [busy[name]["p50"] for name in ("latency_ms", "first_token_ms", "ms_per_output_token")] == [
+        200,
+        100,
+        20,
+    ]
+    assert [busy[name] for name in ("cost_usd", "estimated_cost_usd", "estimated", "unpriced")] == [
+        0.5,
+        0.25,
+        1,
+        1,
+    ]
+    assert [local[name] for name in ("cost_usd", "input_tokens", "conversations")] == [None] * 3
+    assert local["first_token_ms"] == {"p50": None, "p95": None}
+
+
+def test_solved_conversations_bear_the_cost_of_all(store, api):
+    turns = [
+        (60, "recovered", ["rephrase"]),
+        (50, "recovered", []),
+        (60, "handed over", ["escalation"]),
+        (50, "handed over", []),
+        (60, "left", ["abandoned"]),
+        (60, "reported", ["refusal"]),
+    ]
+    store.insert("exchanges", [exchange(ago, conversation=c, signals=s, cost_usd=1) for ago, c, s in turns])
+    store.insert("feedback", [feedback(conversation="reported", event="solved")])
+    talks = api("traffic")["slices"][0]["conversations"]
+    assert talks.pop("seconds_to_solve") == pytest.approx(5.1, abs=0.5)
+    counts = {"count": 4, "solved": 2, "abandoned": 1, "escalated": 1}
+    assert talks == counts | {"abandonment_rate": 0.25, "cost_per_solved_usd": 3}
+
+
+def test_a_series_steps_through_the_traffic(store, api):
+    store.insert("exchanges", [exchange(hours * 3600, tag=tag) for hours in (1, 5, 5, 9) for tag in "ab"])
+    series = api("traffic/series", by="tag")
+    assert series["step_ms"] == 300_000
+    assert [each["requests"] for each in series["slices"] if each["key"] == "b"] == [1, 2, 1]
+
+
+def test_a_large_store_is_sampled_and_says_so(store, api, monkeypatch):
+    monkeypatch.setattr(slices, "EXACT_ROWS", 1000)
+    store.execute(
+        """INSERT INTO exchanges (id, at_ms, api, conversation, cost_usd)
+        SELECT toString(number), number, 'chat', toString(intDiv(number, 2)), 1 FROM numbers(32000)"""
+    )
+    store.execute(
+        """INSERT INTO exchanges SELECT * REPLACE (['rephrase'] AS signals, 1 AS revision)
+        FROM exchanges SETTINGS max_memory_usage = 0"""
+    )
+    exact, sampled = api("traffic", exact=True), api("traffic")
+    assert (exact["one_in"], exact["slices"][0]["requests"], sampled["one_in"]) == (1, 32000, 32)
+    [estimate] = sampled["slices"]
+    assert estimate["requests"] == estimate["cost_usd"] == pytest.approx(32000, rel=0.15)
+    assert estimate["conversations"]["count"] == pytest.approx(16000, rel=0.15)
+    assert estimate["signal_rates"]["rephrase"] == 1
