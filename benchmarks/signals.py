@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple, TypeVar
 
 from cuelight_core.config.signals import SignalsConfig
@@ -119,7 +120,11 @@ def microseconds(dialogs: Sequence[Dialog]) -> tuple[float, float]:
         return (time.process_time() - start) / len(batch) * 1e6
 
     timed(dialogs[::2])
-    return timed(dialogs[1::2]), min(timed(dialogs) for _ in range(5))
+    unseen = timed(dialogs[1::2])
+    # Short batches, so that each has a pass that nothing else on the machine disturbed.
+    batches = [dialogs[start : start + 10] for start in range(0, len(dialogs), 10)]
+    passes = [list(map(timed, batches)) for _ in range(9)]
+    return unseen, mean(map(min, zip(*passes, strict=True)))
 
 
 def exchanges(folder: Path, name: str, language: str | None = None) -> list[Dialog]:
@@ -143,11 +148,13 @@ def exchanges(folder: Path, name: str, language: str | None = None) -> list[Dial
 
 
 def report_speed(folder: Path) -> None:
-    texts = [reply.text for reply in labelled.replies(folder) if reply.source in HUMAN_LABELLED]
+    replies = labelled.replies(folder)
+    everyday = [reply.text for reply in replies if reply.source == "llmbar" and len(reply.text) > 500]
+    hedging = [reply.text for reply in replies if reply.source in HUMAN_LABELLED]
     pairs = [pair for pair in labelled.pairs(folder) if pair.natural and pair.first.isascii()]
     system = Message("system", (folder / "agent_system_prompt.txt").read_text(encoding="utf-8")[:1500])
 
-    def chats(history: int) -> list[Dialog]:
+    def chats(texts: Sequence[str], history: int = 0) -> list[Dialog]:
         older = [Message("user", pairs[0].first), Message("assistant", texts[0])] * (history // 2)
         turns = (
             (
@@ -165,13 +172,14 @@ def report_speed(folder: Path) -> None:
     call = ToolCall("save", "{" + ",".join(f'"{name}":"{"y" * 50}"' for name in fields) + "}")
     saving = Prompt(messages=[system, Message("user", "Please save this for me.")], tools=[tool])
     loads = {
-        "3 KB follow-up": chats(0),
-        "  after 100 messages": chats(100),
-        "  after 10,000 messages": chats(10_000),
-        "Tool call, 15 fields": [Dialog(Api.CHAT, saving, Answer(tool_calls=[call]))] * 500,
+        "tau-bench turns": exchanges(folder, "agent_trajectories.jsonl"),
         "MTRAG turns": exchanges(folder, "dialogs.jsonl", "en"),
         "CrossWOZ turns": exchanges(folder, "dialogs.jsonl", "zh"),
-        "tau-bench turns": exchanges(folder, "agent_trajectories.jsonl"),
+        "Tool call, 15 fields": [Dialog(Api.CHAT, saving, Answer(tool_calls=[call]))] * 500,
+        "3 KB, a third refusals": chats(hedging),
+        "3 KB, everyday answers": chats(everyday),
+        "  after 100 messages": chats(everyday, 100),
+        "  after 10,000 messages": chats(everyday, 10_000),
     }
     for name, dialogs in loads.items():
         unseen, best = microseconds(dialogs)

@@ -31,6 +31,7 @@ def command(
     from cuelight_core.signals import Detector, inspect_log
 
     detector = Detector(load_config(config).signals)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     dialogs, flagged, counts = 0, 0, Counter[str]()
     with _progress(file) as reach:
         for dialog in read_log(file):

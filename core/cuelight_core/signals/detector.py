@@ -43,7 +43,7 @@ class _OwnPatterns:
 
 
 class Detector:
-    """Keeps nothing from one dialog to the next, and may be shared by threads."""
+    """No dialog affects the findings of another, and threads may share a detector."""
 
     def __init__(self, config: SignalsConfig) -> None:
         self._config = config

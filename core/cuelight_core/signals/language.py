@@ -5,6 +5,8 @@ Neighbours of the supported languages are listed too, so that they are not taken
 
 import re
 
+from cuelight_core.signals.patterns import lowered
+
 _SAMPLE_CHARS = 160
 _COMMON_WORDS = {
     "en": "the and of to is are was were that this with for you your what how why which who when where can "
@@ -80,13 +82,13 @@ def detect_language(text: str) -> str:
     sample = text[:_SAMPLE_CHARS]
     if "`" in sample:
         sample = _without_code(text)[:_SAMPLE_CHARS]
-    sample = sample.lower()
+    sample = lowered(sample)
     letters = []
     if not sample.isascii():
         if language := _by_script(sample):
             return language
         letters = _OWN_LETTER.findall(sample)
-        sample = sample.replace("¿", " ").replace("’", "'")
+        sample = sample.replace("¿", " ")
     clues = _ANY_CLUE.intersection(sample.replace(",", " ").split() + letters)
     if len(clues) < 2:
         return ""
@@ -103,7 +105,7 @@ def languages_in(text: str) -> set[str]:
     text = text.strip()
     head, tail = text[:_SAMPLE_CHARS], text[-_SAMPLE_CHARS:]
     parts = (text, tail, re.split('[\n:："«“„]', head)[0], re.split("\n|[.:] ", tail)[-1])
-    return set(map(detect_language, parts))
+    return {*map(detect_language, parts), detect_language(_ANY_SCRIPT.sub("", head))}
 
 
 def is_prose(text: str) -> bool:

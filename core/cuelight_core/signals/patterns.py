@@ -34,9 +34,16 @@ def compile_pattern(text: str) -> re.Pattern[str]:
         ) from None
 
 
+def lowered(text: str) -> str:
+    """In lower case, with one way to write an accent, an apostrophe and a space."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", text).lower().replace("’", "'").replace("\xa0", " ").replace("ё", "е")
+
+
 def fold(text: str) -> bytes:
-    """Text as `Phrases` read it: in lower case, with one kind of apostrophe."""
-    return text.lower().replace("’", "'").replace("ё", "е").encode(errors="replace")
+    """Text as `Phrases` read it."""
+    return lowered(text).encode(errors="replace")
 
 
 def ends(text: str, chars: int) -> str:

@@ -1,6 +1,7 @@
 """Does the user ask the same thing again? A small fitted model weighs how two turns overlap."""
 
 import re
+from functools import lru_cache
 from math import log1p
 from operator import add, mul
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
 
 from cuelight_core.signals import rephrase_words as lexicon
-from cuelight_core.signals.patterns import Phrases, fold, split_words
+from cuelight_core.signals.patterns import Phrases, fold, lowered, split_words
 from cuelight_core.signals.weights import RephraseWeights, load_weights
 
 _MAX_CHARS = 300
@@ -57,6 +58,7 @@ def rephrase(first: str, second: str, weights: RephraseWeights | None = None) ->
     if _MEDIA.search(second, 0, _MAX_CHARS):  # The same words about another picture are another question.
         return None
     overlap = compare(first, second)
+    # A question may be all small words ("What time is it?"), but so is "yes" or "go on".
     if first == second and (overlap or (second.endswith("?") and second.count(" ") > 1)):
         return "repeats the turn before"
     if overlap is None:
@@ -74,7 +76,7 @@ def compare(first: str, second: str) -> Overlap | None:
     first, second = first[:_MAX_CHARS], second[:_MAX_CHARS]
     chinese = not second.isascii() and _HAN.search(second) is not None
     read = _read_chinese if chinese else _read
-    before, after = read(first.lower()), read(second.lower())
+    before, after = read(lowered(first)), read(lowered(second))
     shared = before.terms & after.terms
     if len(shared) <= len(before.terms) / 4:
         return None
@@ -112,13 +114,15 @@ class _Turn(NamedTuple):
     terms: set[str]
 
 
-def _stems(words: set[str]) -> set[str]:
-    return {_SYNONYMS.get(word) or word[:_STEM_CHARS].removesuffix("s") for word in words}
+@lru_cache(maxsize=20_000)
+def _term(word: str) -> str:
+    """Empty for a word that carries no meaning."""
+    return "" if word in _FILLERS else _SYNONYMS.get(word) or word[:_STEM_CHARS].removesuffix("s")
 
 
 def _read(text: str) -> _Turn:
     words = split_words(text)
-    return _Turn(text, words, _stems(set(words) - _FILLERS))
+    return _Turn(text, words, set(filter(None, map(_term, words))))
 
 
 def _read_chinese(text: str) -> _Turn:
@@ -135,7 +139,7 @@ def _kinds(turn: _Turn) -> set[str]:
 
 
 def _names(text: str) -> set[str]:
-    return _stems(set(map(str.lower, _NAME.findall(text))))
+    return set(map(_term, map(str.lower, _NAME.findall(text))))
 
 
 def _questions(first: str, second: str) -> tuple[str, str]:

@@ -93,6 +93,7 @@ PLEAS = [
     "Хочу поговорить с живым человеком",
     "Chci mluvit s živým člověkem",
     "prepojte me na operatora",
+    "Chci mluvit s c\u030clove\u030ckem",
     "Ich möchte mit einem Mitarbeiter sprechen.",
     "Verbinden Sie mich bitte mit einem Menschen",
     "Quiero hablar con una persona real",
@@ -197,6 +198,7 @@ def test_an_answer_in_any_other_language_is_wrong(asked_in):
         (["The shoes are in the box and you can return them. " * 20 + "\n" + TALK["ru"][0]], TALK["ru"][3]),
         ([TALK["de"][0], TALK["de"][3], "Error: the label is not valid for this order"], TALK["de"][3]),
         (["Which cities are on the list?"], "La Paz, Los Angeles and El Paso"),
+        (["Who is Лев Толстой?"], "He is the author of War and Peace."),
         (["ok"], TALK["fr"][3]),
     ],
 )
