@@ -4,7 +4,7 @@ A number is swapped when its shape and checksum leave little doubt, or the words
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from cuelight_core.privacy.rules import Check, Rule, Swap, cue
@@ -60,16 +60,17 @@ def _card(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
     return None
 
 
-def _longest(match: re.Match[str], accepts: Callable[[str], bool]) -> str | None:
+def _longest(match: re.Match[str], accepts: Callable[[str], bool], min_digits: int) -> str | None:
     """The most groups of a match that pass, since it may have run on into the next word or number."""
     ends = [group.end() for group in re.finditer(r"\w+", match[0])]
-    return next(filter(accepts, (match[0][:end] for end in reversed(ends))), None)
+    values = (match[0][:end] for end in reversed(ends))
+    return next((value for value in values if len(digits_of(value)) >= min_digits and accepts(value)), None)
 
 
 def _iban(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
     from stdnum import iban
 
-    value = _longest(match, lambda value: len(value) >= 15 and iban.is_valid(value, check_country=False))
+    value = _longest(match, lambda value: iban.is_valid(value, check_country=False), min_digits=10)
     return Swap(match.start(), match.start() + len(value), stand_ins.iban(value)) if value else None
 
 
@@ -90,12 +91,15 @@ def _international_phone(match: re.Match[str], stand_ins: StandIns) -> Swap | No
     country = next((number[:n] for n in (1, 2, 3) if int(number[:n]) in COUNTRY_CODE_TO_REGION_CODE), "")
     if not country or re.fullmatch(r"\+\d+\.\d{1,6}|\+\d{1,3}(?:\D000)+", match[0]):
         return None
-    value = (
-        _longest(match, lambda value: stand_ins.phone(value, country) == value)
-        or _longest(match, lambda value: len(digits_of(value)) >= 9 and _dials(value, None))
-        or _longest(match, lambda value: len(digits_of(value)) >= 8 and _dials(value, None, strictly=False))
+    tests: Sequence[Callable[[str], bool]] = (
+        lambda value: stand_ins.phone(value, country) == value,
+        lambda value: _dials(value, None),
+        lambda value: _dials(value, None, strictly=False),
     )
-    return Swap(match.start(), match.start() + len(value), stand_ins.phone(value, country)) if value else None
+    for test in tests:
+        if value := _longest(match, test, min_digits=8):
+            return Swap(match.start(), match.start() + len(value), stand_ins.phone(value, country))
+    return None
 
 
 def _american_phone(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
@@ -110,7 +114,7 @@ def _phone_in(*regions: str) -> Check:
     def check(match: re.Match[str], stand_ins: StandIns) -> Swap | None:
         if _DATE_OR_ADDRESS.match(match[0]) or _after_reference(match):
             return None
-        value = _longest(match, lambda value: len(digits_of(value)) >= 10 and _dials(value, *regions))
+        value = _longest(match, lambda value: _dials(value, *regions), min_digits=10)
         return Swap(match.start(), match.start() + len(value), stand_ins.phone(value)) if value else None
 
     return check
