@@ -109,8 +109,9 @@ class Case(Struct, omit_defaults=True, kw_only=True):
 
     @property
     def digest(self) -> str:
-        """Changes with what is asked or expected, and with nothing else."""
-        return digest([self.input, self.request, *(getattr(self, name) for name in EXPECTATION)])
+        """Changes with what is asked or expected. Baselines hold it, so a new kind of check must not."""
+        row = self.to_row()
+        return digest({name: row[name] for name in ("input", "request", *EXPECTATION) if name in row})
 
     def to_row(self) -> Row:
         row: Row = msgspec.to_builtins(self)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 
@@ -83,6 +84,13 @@ def test_a_broken_table_says_where_and_why(tmp_path, text, message):
     (tmp_path / "cases.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         read_cases(tmp_path / "cases.csv")
+
+
+def test_a_saved_digest_stays_valid():
+    saved = hashlib.sha256(b'{"answer":["72"],"input":"q"}').hexdigest()[:16]
+    assert (
+        parse_case({"id": "a", "status": "open", "question": "q", "answer": 72, "must": []}).digest == saved
+    )
 
 
 values = st.recursive(
