@@ -13,10 +13,7 @@ RATES = {
     "safety_filter": 0.001,
     "rephrase": 0.1,
     "escalation": 0.02,
-    "truncated": 0,
-    "empty": 0,
-    "wrong_language": 0,
-    "aborted": 0,
+    **dict.fromkeys(("truncated", "empty", "wrong_language", "aborted", "thumbs_down"), 0),
 }
 LATENCY_MS, LATENCY_SIGMA = 1000, 0.6
 COST_USD, COST_SIGMA = 0.001, 1

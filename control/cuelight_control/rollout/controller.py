@@ -136,6 +136,7 @@ class Controller:
             keeper.write(state)
             if state.recovered:
                 keeper.record(state, Decision(Event.RECOVER, _RECOVERED), "controller")
+        keeper.repair()
         if self._config_is_new:
             config = self.config
             await self._follow_config()
@@ -146,7 +147,7 @@ class Controller:
         if rollout and rollout.on_trial:
             await self._check(rollout)
             return
-        if rollout and not rollout.vetted and rollout.phase in (Phase.WARMING, Phase.RUNNING):
+        if rollout and not rollout.vetted and rollout.phase is Phase.WARMING:
             await self._vet(rollout)
         keeper.fresh_at = time.monotonic()
 
@@ -209,7 +210,9 @@ class Controller:
             if self._evaluate is None:
                 raise UserError("this process cannot run them")
             failure = await self._evaluate(self.config, self._keeper.state.baseline, rollout.patch)
-        except UserError as error:
+        except Exception as error:
+            # Trying again at each check would pay for the same calls again.
+            log.error("the regression cases could not be run", exc_info=not isinstance(error, UserError))
             decision = Decision(Event.ABANDON, f"The regression cases could not be run: {error}")
         else:
             decision = Decision(Event.VET, "The candidate passed the regression cases.")

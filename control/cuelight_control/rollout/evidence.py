@@ -53,6 +53,8 @@ class JudgeEvidence:
     contrast: Contrast | None = None
     scored: int = 0
     unscored: int = 0
+    wins: int = 0
+    losses: int = 0
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from cuelight_core.routing.plan import Plan
 log = logging.getLogger(__name__)
 
 STALE_SECONDS = 60
+_STOPS = (Event.ROLL_BACK, Event.UNDO, Event.PAUSE)
 _IDLE = "No rollout has run. Name a candidate in [rollout], or run `cuelight rollout start NAME`."
 
 
@@ -40,6 +41,7 @@ class Keeper:
         self.trouble = ""
         self.fresh_at = time.monotonic()  # When the evidence was last known to be whole.
         self._unwritable = False
+        self._owed: tuple[Decision, str] | None = None  # A stop that could not be written.
         self._plan = Plan()
 
     @property
@@ -53,7 +55,7 @@ class Keeper:
     @property
     def is_blind(self) -> bool:
         silence = time.monotonic() - self.fresh_at
-        return self._unwritable or silence > STALE_SECONDS + self.settings.check_seconds
+        return self._unwritable or bool(self._owed) or silence > STALE_SECONDS + self.settings.check_seconds
 
     def start(self, rollout: Rollout, actor: str, reason: str) -> None:
         self.record(begin(self.state, rollout), Decision(Event.START, reason), actor)
@@ -79,8 +81,13 @@ class Keeper:
             gates=decision.gates,
             examples=decision.examples,
         )
-        self.write(state, entry)
-        self.decision = decision
+        try:
+            self.write(state, entry)
+        except UserError:
+            if decision.event in _STOPS:
+                self._owed = (decision, actor)
+            raise
+        self.decision, self._owed = decision, None
         if decision.event in (Event.START, Event.ADVANCE, Event.PROMOTE, Event.UNDO):
             self.evidence = Evidence()
         self.publish()
@@ -99,8 +106,15 @@ class Keeper:
             ) from error
         self._unwritable = False
 
+    def repair(self) -> None:
+        """After a failed write, try again. A stop that was ordered meanwhile still holds."""
+        if self._owed:
+            self.commit(*self._owed)
+        elif self._unwritable:
+            self.write(self.state)
+
     def save(self, state: State) -> None:
-        if state != self.state or self._unwritable:
+        if state != self.state:
             self.write(state)
 
     def publish(self) -> None:

@@ -30,6 +30,7 @@ _SCHEMA = f"""
     PRAGMA user_version = {_FORMAT};
     COMMIT;
 """
+_UNSEEN_PLANS = 100  # More than are issued between two backups.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
@@ -144,4 +145,4 @@ def restore(store: Store, was_damaged: bool) -> State:
     if not found:
         return State(controller=secrets.token_hex(8), recovered=was_damaged)
     last = json.decode(found[0].state, type=State)
-    return msgspec.structs.replace(last, rollout=None, recovered=True)
+    return msgspec.structs.replace(last, rollout=None, recovered=True, version=last.version + _UNSEEN_PLANS)

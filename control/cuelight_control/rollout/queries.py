@@ -268,11 +268,14 @@ class StageReader:
             ) WHERE true""",
             rows.parameters,
         )
-        tally = f"SELECT countIf(outcome = 'unscored') AS unscored, count() - unscored AS scored {rows.sql}"
+        tally = f"""
+            SELECT countIf(outcome = 'unscored') AS unscored, count() - unscored AS scored,
+                countIf(outcome = 'win') AS wins, countIf(outcome = 'loss') AS losses {rows.sql}
+        """
         counts = self.store.select(dict[str, int], tally, **rows.parameters)[0]
         loses = "multiIf(outcome IN ('loss', 'fail'), 1, outcome = 'tie', 0.5, 0)"
         measure = Measure(("judge", None), "(outcome != 'unscored')", loses)
         found = contrast(self.store, rows, [measure]).get("", {}).get(measure.key)
         if found and in_shadow:
             found = Contrast(0.5, found.candidate)
-        return JudgeEvidence("", found, counts["scored"], counts["unscored"])
+        return JudgeEvidence("", found, **counts)

@@ -191,8 +191,10 @@ def _read_judge(gate: Gate, rollout: Rollout, evidence: Evidence) -> Reading:
     reading = compare(gate, contrasts, rollout, evidence.windows)
     if not rollout.in_shadow:
         return replace(reading, blocking=False, note="in a canary it can only roll back")
-    if reading.candidate is not None:
-        reading = replace(reading, baseline=reading.candidate, candidate=1 - reading.candidate)
+    if judge.scored:
+        wins, losses = judge.wins / judge.scored, judge.losses / judge.scored
+        note = f"wins {wins:.0%} and loses {losses:.0%} of {judge.scored:,} pairs"
+        reading = replace(reading, baseline=losses, candidate=wins, note=note)
     if judge.unscored > MAX_MISSING * (total := judge.scored + judge.unscored):
         return _doubt(reading, f"{judge.unscored / total:.0%} of pairs are unscored")
     return reading

@@ -33,6 +33,7 @@ class Event(StrEnum):
     PAUSE = "pause"
     DISTRUST = "distrust"  # The split is not the one that was set.
     RESUME = "resume"
+    REWARM = "rewarm"  # Resumed, from a pause that came before the warm-up had ended.
     ROLL_BACK = "roll_back"
     ABANDON = "abandon"
     UNDO = "undo"  # A promotion was taken out of the baseline.
@@ -47,7 +48,7 @@ TRANSITIONS: dict[tuple[Phase, Event], Phase] = {
     (before, event): after
     for befores, event, after in (
         (_AT_REST, Event.START, Phase.WARMING),
-        ((Phase.WARMING, Phase.RUNNING), Event.VET, Phase.WARMING),
+        ((Phase.WARMING,), Event.VET, Phase.WARMING),
         ((Phase.WARMING,), Event.WARM, Phase.RUNNING),
         (_LIVE, Event.ADVANCE, Phase.RUNNING),
         ((Phase.WARMING, Phase.RUNNING), Event.WAIT, Phase.WAITING),
@@ -56,6 +57,7 @@ TRANSITIONS: dict[tuple[Phase, Event], Phase] = {
         (_LIVE, Event.PAUSE, Phase.PAUSED),
         (_LIVE, Event.DISTRUST, Phase.PAUSED),
         ((Phase.PAUSED,), Event.RESUME, Phase.RUNNING),
+        ((Phase.PAUSED,), Event.REWARM, Phase.WARMING),
         (ACTIVE, Event.ROLL_BACK, Phase.ROLLED_BACK),
         (ACTIVE, Event.ABANDON, Phase.INCONCLUSIVE),
         (_AT_REST, Event.UNDO, Phase.ROLLED_BACK),
@@ -76,6 +78,7 @@ class Rollout(Struct, frozen=True, kw_only=True):
     step_started_ms: int
     ended_ms: int | None = None
     paused_at_ms: int | None = None
+    paused_warming: bool = False
     paused_ms: int = 0  # In this step.
     vetted: bool = True
     watching: bool = False
@@ -185,8 +188,9 @@ def apply(state: State, event: Event, now_ms: int) -> State:
         case Event.PAUSE | Event.DISTRUST:
             # The evidence is kept, so whoever resumes after a mismatch has accepted it.
             waived = rollout.split_waived or event is Event.DISTRUST
-            rollout = replace(rollout, paused_at_ms=now_ms, split_waived=waived)
-        case Event.RESUME:
+            warming = state.phase is Phase.WARMING
+            rollout = replace(rollout, paused_at_ms=now_ms, paused_warming=warming, split_waived=waived)
+        case Event.RESUME | Event.REWARM:
             paused_ms = rollout.paused_ms + now_ms - (rollout.paused_at_ms or now_ms)
             rollout = replace(rollout, paused_at_ms=None, paused_ms=paused_ms)
         case Event.SETTLE | Event.UNDO:

@@ -36,7 +36,7 @@ def interpret(
     event, done = {
         Verb.PROMOTE: (rollout.step_up, f"Moved to {stage_name(rollout.next_stage)}"),
         Verb.PAUSE: (Event.PAUSE, "Paused, with all traffic on the baseline,"),
-        Verb.RESUME: (Event.RESUME, "Resumed"),
+        Verb.RESUME: (Event.REWARM if rollout.paused_warming else Event.RESUME, "Resumed"),
         Verb.ROLLBACK: (Event.ROLL_BACK, "Rolled back"),
     }[verb]
     if not state.allows(event):

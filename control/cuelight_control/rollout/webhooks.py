@@ -85,7 +85,7 @@ def _hook(name: str, config: WebhookConfig) -> _Hook:
         url = httpx.URL(config.url or read_secret(config.url_env, f"{name}.url_env") or "")
         if url.scheme not in ("http", "https"):
             raise httpx.InvalidURL(url.scheme)
-        key = _key(secret) if secret else None
+        key = key_of(secret) if secret else None
     except httpx.InvalidURL:
         raise UserError(f"{name}: the URL must begin with http:// or https://") from None
     except binascii.Error:
@@ -93,8 +93,13 @@ def _hook(name: str, config: WebhookConfig) -> _Hook:
     return _Hook(name, url, key, config.format == "slack")
 
 
-def _key(secret: str) -> bytes:
+def key_of(secret: str) -> bytes:
     return base64.b64decode(secret.removeprefix("whsec_")) if secret.startswith("whsec_") else secret.encode()
+
+
+def sign(key: bytes, message_id: str, sent_at: str, body: bytes) -> str:
+    digest = hmac.digest(key, f"{message_id}.{sent_at}.".encode() + body, "sha256")
+    return f"v1,{base64.b64encode(digest).decode()}"
 
 
 def _post(hook: _Hook, entry: Entry) -> tuple[str, bool]:
@@ -104,8 +109,7 @@ def _post(hook: _Hook, entry: Entry) -> tuple[str, bool]:
     sent_at = str(int(time.time()))
     headers = {"content-type": "application/json", "webhook-id": entry.id, "webhook-timestamp": sent_at}
     if hook.key:
-        digest = hmac.digest(hook.key, f"{entry.id}.{sent_at}.".encode() + body, "sha256")
-        headers["webhook-signature"] = f"v1,{base64.b64encode(digest).decode()}"
+        headers["webhook-signature"] = sign(hook.key, entry.id, sent_at, body)
     try:
         with (
             httpx.Client(timeout=10) as client,

@@ -20,6 +20,7 @@ _ALIASES = {
     **dict.fromkeys(("p95", "p95_latency", "latency_p95"), "latency"),
     **dict.fromkeys(("ttft", "p95_first_token", "first_token_p95"), "first_token"),
 }
+_MAX_RATIO_MARGIN = 20
 _LOW_TRAFFIC = {"shadow_rate": 0.5, "warmup_requests": 500}
 
 
@@ -28,7 +29,7 @@ class GateConfig(Section):
 
     enabled: bool = True
     """All gates but `no_tool_used` and `abandoned` are on by default."""
-    margin: float | None = Field(None, gt=-0.9, le=100)
+    margin: float | None = Field(None, gt=-0.9)
     """How much worse is tolerable, as a fraction. A rate: added to it (0.005). `latency` and `first_token`:
     of the baseline's p95 (0.15). `cost`: of its cost (0.1). `judge`: the net share of pairs lost (0.05).
     On a time or on cost, a negative margin demands a gain."""
@@ -123,6 +124,8 @@ class RolloutConfig(Section):
         shares = list(stages[1:] if stages[:1] == ("shadow",) else stages)
         if "shadow" in shares or shares != sorted(set(shares)) or not all(0 < s <= 100 for s in shares):
             raise ValueError('must be "shadow" or nothing, then rising percentages above 0 and up to 100')
+        if len(shares) > 1 and shares[-1] == 1:
+            raise ValueError("are percentages, not fractions: for 5% write 5")
         if stages in ((), (100,)):
             raise ValueError("needs a stage below 100, in which to compare the candidate with the baseline")
         return stages
@@ -136,6 +139,10 @@ class RolloutConfig(Section):
         for typed, gate in gates.items():
             if (name := _gate_name(typed)) in named:
                 raise ValueError(f"the gate {name} is given twice, once as {typed}")
+            if type(gate) in (int, float):
+                raise ValueError(
+                    f"{typed} is true, false or a table, such as {typed} = {{ margin = {gate} }}"
+                )
             named[name] = gate if isinstance(gate, dict | GateConfig) else {"enabled": gate}
         return named
 
@@ -146,6 +153,14 @@ class RolloutConfig(Section):
             is_ratio = name in ("latency", "first_token", "cost")
             if not is_ratio and not (0 <= (gate.margin or 0) <= 1 and (gate.limit or 0) < 1):
                 raise ValueError(f"{name}: margin and limit are fractions from 0 to 1; for 2% write 0.02")
+            if is_ratio and (gate.margin or 0) > _MAX_RATIO_MARGIN:
+                raise ValueError(
+                    f"{name}: margin is a fraction, up to {_MAX_RATIO_MARGIN}; for 25% write 0.25"
+                )
+            if name in ("latency", "first_token") and (gate.limit or 0) >= 1000:
+                raise ValueError(f"{name}: limit is in seconds")
+            if not is_ratio and gate.margin == 0 and (name == "judge" or gate.relative_margin == 0):
+                raise ValueError(f"{name}: with no margin at all, an equal candidate could never pass")
             if gate.relative_margin is not None and (is_ratio or name == "judge"):
                 raise ValueError(f"{name}: only a rate has a relative_margin; set margin")
             if gate.limit and name == "judge":

@@ -4,6 +4,7 @@ import asyncio
 import random
 
 from cuelight_control.rollout import Controller
+from cuelight_control.rollout.verbs import Verb
 from cuelight_core.clock import now_ms
 from cuelight_core.config.load import parse_config
 from cuelight_core.records.dialog import Api
@@ -44,10 +45,13 @@ class Rig:
     def open(self):
         self.controller = Controller(self.config, self.store, self.plans.append, **self.options)
 
-    def restart(self):
+    def restart(self, step=True):
         self.controller.close()
         self.open()
-        return self.step()
+        return step and self.step()
+
+    def act(self, verb, reason="", candidate=None):
+        return self.controller.act(Verb(verb), reason, candidate)
 
     def reload(self, toml="", **settings):
         self.config = self.configured(toml, **settings)
