@@ -41,6 +41,10 @@ def fleet_config(upstream, control_port, sample_rate=1):
     """.rstrip(" ")
 
 
+def standings(control):
+    return [each["standing"] for each in control.api("fleet")["sidecars"]]
+
+
 class Models:
     """The upstream, the candidate and the judge, which a test can turn bad."""
 
@@ -86,8 +90,7 @@ class Fleet:
 
     def wait_for_sidecars(self):
         """Until both hold control's latest plan."""
-        standings = lambda: [each["standing"] for each in self.control.api("fleet")["sidecars"]]  # noqa: E731
-        eventually(lambda: standings() == ["current", "current"])
+        eventually(lambda: standings(self.control) == ["current", "current"])
 
     def order(self, verb, **body):
         return self.control.admin.post(f"/api/rollout/{verb}", json=body).raise_for_status().json()

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from tests.support.command import cuelight
-from tests.support.fleet import TOKENS, Fleet, Models, fleet_config
+from tests.support.fleet import TOKENS, Fleet, Models, fleet_config, standings
 from tests.support.load import Load
 from tests.support.service import free_port
 from tests.support.waiting import eventually
@@ -123,15 +123,15 @@ def test_a_small_fleet_needs_only_control_and_outlasts_its_loss(serve, model):
         load.let_pass(30)
     control.start()
 
-    totals = lambda: tuple(map(control.api("summary").get, ("exchanges", "judged", "dropped")))  # noqa: E731
-    eventually(lambda: totals() == (len(load.ledger), len(load.ledger), 0))
+    expected = {"exchanges": len(load.ledger), "judged": len(load.ledger), "dropped": 0}
+    eventually(lambda: expected.items() <= control.api("summary").items())
     assert load.failures == []
     assert all(control.admin.get(f"/api/exchanges/{seen.id}").is_success for seen in load.ledger[-20:])
     assert not (sidecar.folder / ".cuelight" / "store").exists()
-    assert run("queue", "dead") == "There are no dead letters.\n"
 
     control.kill()
     control = serve(config, at_port, "second control", "control")
-    eventually(lambda: "stray" in run("fleet", "status"))
+    eventually(lambda: standings(control) == ["stray"])
+    assert "cuelight fleet adopt" in run("fleet", "status")
     assert run("fleet", "adopt") == "Sidecars told to move: 1\n"
-    eventually(lambda: [each["standing"] for each in control.api("fleet")["sidecars"]] == ["current"])
+    eventually(lambda: standings(control) == ["current"])

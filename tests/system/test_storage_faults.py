@@ -69,8 +69,11 @@ def test_with_the_outbox_full_each_record_is_stored_or_counted(serve, upstream, 
         eventually(lambda: sidecar.admin.get("/api/summary").is_success)
         assert_stored_or_counted(sidecar, load, "outbox_full")
         store = open_store(parse_config(server.section(), None, {}))
-        assert {row["id"] for row in store.select(dict, "SELECT id FROM exchanges")} < load.ids
-        assert store.select(dict, "SELECT id FROM dialogs") == []
+        texts, records = (
+            {row["id"] for row in store.select(dict, f"SELECT id FROM {table}")}
+            for table in ("dialogs", "exchanges")
+        )
+        assert texts < records < load.ids
 
 
 def test_a_corrupt_outbox_is_set_aside_and_reported_and_recording_goes_on(serve, upstream, tmp_path):

@@ -55,7 +55,7 @@ class KafkaConfig(Section):
     """The broker's limit. A larger dialog travels in pieces."""
     retention_days: PositiveFloat = 7
     """How long both topics keep text, which erasure cannot reach. Never longer than `privacy.text_days`."""
-    session_seconds: Annotated[int, Field(ge=2, le=290)] = 30
+    session_seconds: Annotated[int, Field(ge=2, le=290)] = 10
     """How long a silent judge worker keeps its partitions."""
     tls: bool = False
     """Encrypt the connection and verify the broker's certificate."""

@@ -88,16 +88,15 @@ class Outbox:
         return Loss.DISK_FULL if (free - size) * share < self._storage.min_free_bytes else None
 
     def _evict_text(self, loss: Loss) -> int:
-        """Drop some text that waits: dialogs, then the oldest samples, and pairs last."""
+        """Drop some text that waits: dialogs, dead letters, then the samples whose turn is last."""
         with self.file.transaction() as db:
             dialogs = db.execute(
                 """DELETE FROM blocks WHERE seq IN (SELECT seq FROM blocks WHERE target = ? LIMIT 16)
                 RETURNING count""",
                 [TEXT_TABLE],
             ).fetchall()
-            samples = (
-                "DELETE FROM samples WHERE seq IN (SELECT seq FROM samples ORDER BY urgent, seq LIMIT 16)"
-            )
+            samples = """DELETE FROM samples WHERE seq IN
+                (SELECT seq FROM samples ORDER BY reason DESC, urgent, seq DESC LIMIT 16)"""
             evicted: int = sum(count for (count,) in dialogs) or db.execute(samples).rowcount
         count_drop(f"text_{loss}", evicted)
         return evicted
@@ -116,11 +115,17 @@ class Outbox:
             with self.samples_changed:
                 self.samples_changed.notify_all()
 
-    def save_drops(self) -> None:
-        """Past any limit: the count of what was lost is the last thing to lose."""
+    def save_drops(self, send: Callable[[list[Block]], None] | None = None) -> None:
+        """Past any limit. With `send` they overtake the backlog, so that a rollout holds in time."""
         with unsaved_drops() as drops:
-            if drops:
-                self._write([Block("drops", encode_rows(drops))], [])
+            if not drops:
+                return
+            blocks = [Block("drops", encode_rows(drops))]
+            if send:
+                with suppress(Exception):  # Shipping the rows will report it.
+                    send(blocks)
+                    return
+            self._write(blocks, [])
 
     def ship_rows(self, send: Callable[[list[Block]], None]) -> bool:
         """Send the oldest rows, a block to a table, and delete them. Returns whether more are waiting."""

@@ -24,6 +24,7 @@ CREATE TABLE blocks (
     count INTEGER NOT NULL,
     lines BLOB NOT NULL
 );
+CREATE INDEX by_target ON blocks (target, at_ms);
 CREATE TABLE samples (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
     at_ms INTEGER NOT NULL,
@@ -31,10 +32,10 @@ CREATE TABLE samples (
     user TEXT NOT NULL,
     key TEXT NOT NULL,
     buried_at_ms INTEGER,
-    reason TEXT,
+    reason TEXT, -- Set on a dead letter.
     body BLOB NOT NULL
 );
-CREATE INDEX in_turn ON samples (urgent DESC, seq) WHERE reason IS NULL;
+CREATE INDEX in_turn ON samples (reason, urgent DESC, seq);
 CREATE INDEX by_age ON samples (at_ms);
 CREATE TABLE tries (receipt TEXT PRIMARY KEY, count INTEGER NOT NULL, at_ms INTEGER NOT NULL) WITHOUT ROWID;
 """

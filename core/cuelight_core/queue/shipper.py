@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from cuelight_core.config.root import Config
+from cuelight_core.errors import UserError
 from cuelight_core.queue import metrics
 from cuelight_core.queue.destinations import ControlInbox, insert_blocks
 from cuelight_core.queue.message import Block
@@ -53,13 +54,16 @@ class Shipper:
         return not any(await asyncio.gather(*drains, return_exceptions=True))
 
     async def _drain(self, kind: str) -> None:
-        with metrics.SHIP_FAILURES.labels(kind).count_exceptions():
+        try:
             while await _in_thread(self._lanes[kind]):
                 pass
+        except Exception as error:
+            metrics.SHIP_FAILURES.labels(kind).inc()
+            raise UserError(f"{kind} wait in the outbox: {type(error).__name__}: {error}") from None
 
     def _ship_rows(self, send: Callable[[list[Block]], None]) -> bool:
         with suppress(sqlite3.Error):  # Shipping is what frees a full disk.
-            self._outbox.save_drops()
+            self._outbox.save_drops(send)
         return self._outbox.ship_rows(send)
 
 

@@ -185,3 +185,14 @@ def test_a_clean_stop_is_not_held_against_a_sample(opened, tmp_path):
         queue = open_queue(configured(tmp_path), outbox)
         assert len(queue.poll(9, 0)) == 2
         queue.close()
+
+
+def test_the_count_of_drops_reaches_the_store_though_the_disk_takes_nothing(opened):
+    outbox, sent = opened(), []
+
+    with files_cannot_grow():
+        outbox.put({"exchanges": [exchange()]})
+        outbox.save_drops(sent.extend)
+
+    assert [block.table for block in sent] == ["drops"]
+    assert b'"disk_full"' in sent[0].lines

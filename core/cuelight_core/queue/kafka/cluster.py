@@ -7,7 +7,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition
 from kafka.admin import ConfigResource
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
 
 from cuelight_core.clock import DAY_MS
 from cuelight_core.config.root import Config
@@ -34,7 +34,12 @@ class Cluster:
         self._prepared = False
 
     def admin(self) -> KafkaAdminClient:
-        return KafkaAdminClient(**self.options)
+        try:
+            return KafkaAdminClient(**self.options)
+        except KafkaTimeoutError as error:
+            raise UserError(
+                f"no Kafka broker at {self.settings.brokers} let us in: is it up, and are TLS and SASL right?"
+            ) from error
 
     def consumer(self, **options: Any) -> KafkaConsumer:
         return KafkaConsumer(

@@ -107,8 +107,7 @@ class KafkaQueue:
                     session()
                 except Exception as error:
                     if time.monotonic() >= quiet_until:
-                        brokers = self._cluster.settings.brokers
-                        log.warning("%s at %s failed; retrying: %s", name, brokers, error)
+                        log.warning("%s failed; retrying: %s", name, error)
                         quiet_until = time.monotonic() + _QUIET_SECONDS
                     self._closed.wait(_RETRY_SECONDS)
 
