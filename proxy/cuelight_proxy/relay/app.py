@@ -7,7 +7,7 @@ from typing import NoReturn
 from msgspec import DecodeError, json
 
 from cuelight_core.records.dialog import Api
-from cuelight_core.records.exchange import Arm, Cause
+from cuelight_core.records.exchange import Arm, Cause, cause_of_status
 from cuelight_core.records.feedback import FeedbackRequest
 from cuelight_core.routing.plan import Stamp
 from cuelight_proxy.capture import Body, Capture, CapturedFeedback
@@ -22,6 +22,7 @@ from cuelight_proxy.relay.request import ClientLeft, Request
 from cuelight_proxy.relay.settings import RelaySettings
 from cuelight_proxy.relay.steering import Steering
 from cuelight_proxy.relay.tap import Allowance
+from cuelight_proxy.relay.websocket import as_denial, relay_websocket, upgrade_or_decline
 
 _OWN_PATHS = "/v1/cuelight/"
 _SHADOW_DRAIN_SECONDS = 2
@@ -35,6 +36,7 @@ class Relay:
         allowance = Allowance(limits.max_capture_bytes, limits.max_backlog_bytes)
         shadows = Shadows(open_pool(upstream, tls), limits.shadow_concurrency, allowance, backlog)
         self._base = Base(open_pool(upstream, tls), steering, shadows, allowance, limits.max_body_bytes)
+        self._websockets = open_pool(upstream, tls, upgrade_or_decline)
         self._silence_seconds = upstream.silence_seconds
         self._backlog = backlog
         self._flights: set[Flight] = set()
@@ -42,32 +44,40 @@ class Relay:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        own = request.path.startswith(_OWN_PATHS)
+        is_http = scope["type"] == "http"
+        own = is_http and request.path.startswith(_OWN_PATHS)
         try:
-            await (self._answer(request, receive, send) if own else self._admit(request, receive, send))
-            return
-        except Refusal as refusal:
-            await refusal.send(send, our_headers(request, Arm.BASELINE))
-            status, cause = refusal.status, refusal.cause
-        except ClientLeft:
-            status, cause = CLIENT_LEFT_STATUS, Cause.CLIENT_LEFT
-        if not own and not request.internal:
-            identity = (request.id, request.at_ms, request.api, request.labels)
-            self._backlog.add(
-                Capture(*identity, Stamp(), Body(size=request.size), Body(), status=status, error=cause)
+            await (
+                self._answer(request, receive, send) if own else self._admit(request, is_http, receive, send)
             )
+        except Refusal as refusal:
+            await refusal.send(send if is_http else as_denial(send), our_headers(request, Arm.BASELINE))
+            self._record_bare(request, refusal.status, refusal.cause)
+        except ClientLeft:
+            self._record_bare(request, CLIENT_LEFT_STATUS, Cause.CLIENT_LEFT)
 
-    async def _admit(self, request: Request, receive: Receive, send: Send) -> None:
-        base, door = self._base, self.door
+    def _record_bare(self, request: Request, status: int, cause: Cause | None) -> None:
+        """For a request that took no leg."""
+        if not (request.internal or request.path.startswith(_OWN_PATHS)):
+            identity = (request.id, request.at_ms, request.api, request.labels)
+            bodies = (Body(size=request.size), Body())
+            self._backlog.add(Capture(*identity, Stamp(), *bodies, status=status, error=cause))
+
+    async def _admit(self, request: Request, is_http: bool, receive: Receive, send: Send) -> None:
+        door, upstream, limit = self.door, self._base.steering.upstream, self._base.max_body_bytes
         may_spend_keys = door.identify(request)
-        if base.steering.upstream.key_env and not may_spend_keys:
+        if upstream.key_env and not may_spend_keys:
             raise foreign_caller()
         size = request.declared_size
         door.enter(size)
         try:
             if request.api is not Api.OTHER:
-                await request.read(receive, base.max_body_bytes)
-            await self._fly(request, may_spend_keys, receive, send)
+                await request.read(receive, limit)
+            if is_http:
+                await self._fly(request, may_spend_keys, receive, send)
+            else:
+                status = await relay_websocket(self._websockets, upstream, request, limit, receive, send)
+                self._record_bare(request, status, cause_of_status(status))
         finally:
             door.leave(size)
 
@@ -126,3 +136,4 @@ class Relay:
     async def close(self) -> None:
         await self._base.shadows.close(_SHADOW_DRAIN_SECONDS)
         await self._base.pool.close()
+        await self._websockets.close()

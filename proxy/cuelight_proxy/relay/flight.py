@@ -13,17 +13,16 @@ from cuelight_core.records.exchange import Arm, Cause
 from cuelight_proxy.relay.asgi import RawHeaders, Receive, Send
 from cuelight_proxy.relay.endpoint import Headers
 from cuelight_proxy.relay.events import UsageFilter
-from cuelight_proxy.relay.leg import TRANSPORT_ERRORS, Leg, cause_of
+from cuelight_proxy.relay.leg import TRANSPORT_ERRORS, Leg, cause_of, end_to_end_headers, unanswered
 from cuelight_proxy.relay.mirror import Shadows
-from cuelight_proxy.relay.refusals import Refusal, no_answer
-from cuelight_proxy.relay.request import HOP_BY_HOP, ClientLeft, Request
+from cuelight_proxy.relay.refusals import Refusal
+from cuelight_proxy.relay.request import ClientLeft, Request
 from cuelight_proxy.relay.route import Route
 from cuelight_proxy.relay.steering import Steering
 from cuelight_proxy.relay.tap import Allowance
 
 CLIENT_LEFT_STATUS = 499  # nginx's name for it.
 
-_NOT_RELAYED = HOP_BY_HOP | {b"x-cuelight-id", b"x-cuelight-arm"}
 _ARM_HEADERS = {arm: (b"x-cuelight-arm", arm.encode()) for arm in Arm}
 
 
@@ -84,7 +83,7 @@ class Flight:
                 raise
             await self._end(self._stop)
         except TRANSPORT_ERRORS as error:
-            await self._end(no_answer(cause_of(error), self.leg.call.endpoint.origin, _describe(error)))
+            await self._end(unanswered(error, self.leg.call.endpoint))
         finally:
             self._task = None
             self.leg.close()
@@ -147,7 +146,7 @@ class Flight:
     async def _relay(self, response: aiohttp.ClientResponse, chunk: bytes) -> None:
         leg, send, content = self.leg, self._send, response.content
         hide = UsageFilter() if leg.call.hides_usage and leg.streamed and not leg.encoding else None
-        headers = _end_to_end(response, resized=hide is not None)
+        headers = end_to_end_headers(response, resized=hide is not None)
         headers += our_headers(self._request, self._route.stamp.arm)
         self._replying = True
         await send({"type": "http.response.start", "status": leg.status, "headers": headers})
@@ -205,21 +204,3 @@ class Flight:
         while (await self._receive())["type"] != "http.disconnect":
             pass
         self.stop(ClientLeft())
-
-
-def _end_to_end(response: aiohttp.ClientResponse, resized: bool) -> RawHeaders:
-    stopped = _NOT_RELAYED
-    if (connection := response.headers.get("connection", "keep-alive").lower()) != "keep-alive":
-        stopped = stopped.union(name.strip().encode(errors="replace") for name in connection.split(","))
-    if resized:
-        stopped = stopped | {b"content-length"}
-    return [header for header in response.raw_headers if header[0].lower() not in stopped]
-
-
-def _describe(error: BaseException) -> str:
-    """Without the URL, whose query can hold a key."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted ({error.certificate_error}); see upstream.ca_file"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    return getattr(error, "strerror", None) or type(error).__name__

@@ -10,15 +10,18 @@ from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.routing.plan import Stamp
 from cuelight_proxy.capture import Body, Capture
-from cuelight_proxy.relay.endpoint import Headers
+from cuelight_proxy.relay.asgi import RawHeaders
+from cuelight_proxy.relay.endpoint import Endpoint, Headers
 from cuelight_proxy.relay.events import ends_in_error, stream_finished
-from cuelight_proxy.relay.request import Request
+from cuelight_proxy.relay.refusals import Refusal, no_answer
+from cuelight_proxy.relay.request import HOP_BY_HOP, Request
 from cuelight_proxy.relay.route import Call
 from cuelight_proxy.relay.settings import UpstreamSettings
 from cuelight_proxy.relay.tap import Allowance, Tap, excerpt
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)  # Timeouts included.
 
+_NOT_RELAYED = HOP_BY_HOP | {b"x-cuelight-id", b"x-cuelight-arm"}
 _TIMED_CHUNKS = 1024
 # Under the 5 s after which uvicorn and Node close an idle connection: a POST on a dead one cannot be retried.
 _IDLE_CONNECTION_SECONDS = 4
@@ -33,7 +36,9 @@ def trusted_certificates(settings: UpstreamSettings) -> ssl.SSLContext:
     return context
 
 
-def open_pool(settings: UpstreamSettings, tls: ssl.SSLContext) -> aiohttp.ClientSession:
+def open_pool(
+    settings: UpstreamSettings, tls: ssl.SSLContext, *middlewares: aiohttp.ClientMiddlewareType
+) -> aiohttp.ClientSession:
     """A client that adds nothing, keeps nothing, decodes nothing and queues nobody."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=tls),
@@ -42,6 +47,7 @@ def open_pool(settings: UpstreamSettings, tls: ssl.SSLContext) -> aiohttp.Client
         auto_decompress=False,
         timeout=aiohttp.ClientTimeout(total=None, connect=settings.connect_seconds),
         max_field_size=64 * 1024,
+        middlewares=middlewares,
     )
 
 
@@ -51,6 +57,28 @@ def cause_of(error: BaseException) -> Cause:
     ):
         return Cause.UNREACHABLE
     return Cause.TIMEOUT if isinstance(error, TimeoutError) else Cause.BROKEN_REPLY
+
+
+def end_to_end_headers(response: aiohttp.ClientResponse, resized: bool = False) -> RawHeaders:
+    stopped = _NOT_RELAYED
+    if (connection := response.headers.get("connection", "keep-alive").lower()) != "keep-alive":
+        stopped = stopped.union(name.strip().encode(errors="replace") for name in connection.split(","))
+    if resized:
+        stopped = stopped | {b"content-length"}
+    return [header for header in response.raw_headers if header[0].lower() not in stopped]
+
+
+def unanswered(error: BaseException, endpoint: Endpoint) -> Refusal:
+    return no_answer(cause_of(error), endpoint.origin, _describe(error))
+
+
+def _describe(error: BaseException) -> str:
+    """Without the URL, whose query can hold a key."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"its certificate is not trusted ({error.certificate_error}); see upstream.ca_file"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    return getattr(error, "strerror", None) or type(error).__name__
 
 
 class Leg:

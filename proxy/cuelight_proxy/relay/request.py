@@ -46,7 +46,7 @@ class Request:
     def __init__(self, scope: Scope) -> None:
         self.at_ms = now_ms()
         self.id = mint_id(self.at_ms)
-        self.method: str = scope["method"]
+        self.method: str = scope.get("method", "GET")  # A WebSocket's scope has none.
         self.path: str = scope["raw_path"].decode()
         self.query: str = scope["query_string"].decode(errors="replace")
         self.api = recognise_api(self.method, self.path)
