@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -54,7 +55,9 @@ def _variables() -> Iterator[tuple[list[str], str]]:
 
 def _put(tables: dict[str, Any], keys: Sequence[str], value: object) -> None:
     *sections, last = keys
-    for section in sections:
+    for wanted in sections:
+        # A variable's name has lost its letter case and punctuation, which a candidate's name may have.
+        section = next((name for name in tables if re.sub(r"\W", "_", name).lower() == wanted), wanted)
         if not isinstance(tables.get(section), dict):
             tables[section] = {}
         tables = tables[section]
@@ -75,12 +78,12 @@ def _keys_at(location: Sequence[str | int]) -> list[str]:
     for step in location:
         # A step that is no field is a name or an index, such as a candidate's.
         if field := section.model_fields.get(str(step)):
-            section = next(_sections_in(field.annotation), section)
+            section = next(sections_in(field.annotation), section)
     return list(section.model_fields)
 
 
-def _sections_in(annotation: object) -> Iterator[type[BaseModel]]:
+def sections_in(annotation: object) -> Iterator[type[BaseModel]]:
     for argument in get_args(annotation):
-        yield from _sections_in(argument)
+        yield from sections_in(argument)
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation

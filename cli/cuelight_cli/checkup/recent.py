@@ -1,0 +1,90 @@
+"""What a patch would do to recent traffic."""
+
+import difflib
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any, Self
+
+from cuelight_cli.admin_client import AdminClient
+from cuelight_cli.checkup.finding import Finding, Level
+from cuelight_core.records.dialog import GENERATION_APIS, Api, Usage
+from cuelight_core.routing.patch import Json, apply_patch, matches
+from cuelight_core.routing.plan import Patch
+
+_RECORDS = 500
+_DIALOGS = 40
+
+
+@dataclass(frozen=True)
+class Recent:
+    records: list[dict[str, Any]]  # The newest first.
+    admin: AdminClient
+
+    @classmethod
+    def read(cls, admin: AdminClient) -> Self:
+        listed = admin.get("/api/exchanges", limit=_RECORDS)["exchanges"]
+        return cls([record for record in listed if record["api"] in GENERATION_APIS], admin)
+
+    def matched_by(self, patch: Patch) -> "Recent":
+        def is_match(record: dict[str, Any]) -> bool:
+            return any(matches(patch, record[name], record["tag"]) for name in ("requested_model", "model"))
+
+        return Recent(list(filter(is_match, self.records)), self.admin)
+
+    @property
+    def models(self) -> list[str]:
+        """The commonest first."""
+        return [model for model, _ in Counter(r["model"] for r in self.records if r["model"]).most_common()]
+
+    @property
+    def per_day(self) -> float | None:
+        span_ms = self.records[0]["at_ms"] - self.records[-1]["at_ms"] if self.records else 0
+        return (len(self.records) - 1) * 86_400_000 / span_ms if span_ms else None
+
+    @property
+    def mean_usage(self) -> Usage | None:
+        known = [r for r in self.records if r["input_tokens"] is not None and r["output_tokens"] is not None]
+        means = (round(fmean(r[side] for r in known)) for side in ("input_tokens", "output_tokens"))
+        return Usage(*means) if known else None
+
+    @cached_property
+    def requests(self) -> list[Json]:
+        """Those whose text was kept, as chat requests."""
+        kept = [record["id"] for record in self.records if record["question"]][:_DIALOGS]
+        details = (self.admin.get(f"/api/exchanges/{exchange}") for exchange in kept)
+        return [{"model": detail["model"], "messages": detail["messages"]} for detail in details]
+
+
+def preview(patch: Patch, recent: Recent, matched: Recent) -> tuple[Finding, float]:
+    """The finding, and the share of matched requests in which the patch's edits find their text."""
+    subject = f"candidate {patch.name}"
+    share = len(matched.records) / len(recent.records)
+    message = f"matches {share:.0%} of the last {len(recent.records)} requests"
+    if not matched.records:
+        message += f", whose models are {', '.join(recent.models[:5])}"
+    requests = matched.requests or [{"model": model, "messages": []} for model in matched.models[:1]]
+    changes = [(before, after) for before in requests if (after := apply_patch(patch, Api.CHAT, before))]
+    fitting = 1.0
+    if patch.prompt_edits and matched.requests:
+        fitting = len(changes) / len(requests)
+        message += f"; its edits find their text in {len(changes)} of the {len(requests)} whose text is kept"
+    elif patch.prompt_edits and matched.records:
+        message += "; no text is kept yet to try its edits on"
+    level = Level.OK if share * fitting else Level.WARNING
+    diff = _diff(*changes[0]) if changes else ""
+    return Finding(subject, level, message, diff, {"match_rate": share * fitting}), fitting
+
+
+def _diff(before: Json, after: Json) -> str:
+    lines = difflib.unified_diff(_lines(before), _lines(after), "baseline", "candidate", lineterm="", n=1)
+    return "\n".join(lines)
+
+
+def _lines(request: Json) -> list[str]:
+    lines = [f"{key}: {value}" for key, value in request.items() if key != "messages"]
+    for message in request["messages"]:
+        # A sentence a line, so that an edit deep inside a long paragraph shows.
+        lines += [f"[{message['role']}]", *message["content"].replace(". ", ".\n").splitlines()]
+    return lines

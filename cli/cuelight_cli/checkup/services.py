@@ -1,0 +1,45 @@
+"""Whether a fleet's services answer."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+import httpx
+
+from cuelight_cli.checkup.finding import Finding, Level
+from cuelight_core.config import Config
+from cuelight_core.fleet import check_reply, client_options
+
+
+def try_services(config: Config) -> Iterator[Finding]:
+    probes: dict[str, tuple[object, Callable[[Config], None]]] = {
+        "clickhouse": (config.clickhouse, _clickhouse),
+        "kafka": (config.kafka, _kafka),
+        "control": (config.control.url, _control),
+    }
+    for subject, (configured, probe) in probes.items():
+        if configured:
+            try:
+                probe(config)
+            except Exception as error:  # Each client has errors of its own, and any of them is the finding.
+                yield Finding(subject, Level.FAILED, str(error) or type(error).__name__)
+            else:
+                yield Finding(subject, Level.OK, "answers")
+
+
+def _clickhouse(config: Config) -> None:
+    from cuelight_core.store import open_store
+
+    with closing(open_store(config)) as store:
+        store.migrate()
+
+
+def _kafka(config: Config) -> None:
+    from cuelight_core.queue.kafka.cluster import Cluster
+
+    with closing(Cluster(config).admin()) as admin:
+        admin.list_topics()
+
+
+def _control(config: Config) -> None:
+    with httpx.Client(**client_options(config.control)) as control:
+        check_reply(control.get("/healthz"))
