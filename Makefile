@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format pins benchmark
+.PHONY: demo test lint format docs benchmark pins
 
 # At a terminal the demo stays up after its story, so that you can look around the console.
 demo: .venv/.installed
@@ -19,6 +19,9 @@ lint: .venv/.installed-dev
 format: .venv/.installed-dev
 	$(BIN)/ruff check --fix --quiet --exit-zero .
 	$(BIN)/ruff format --quiet .
+
+docs: .venv/.installed-dev
+	$(BIN)/python -m tools.reference
 
 benchmark: .venv/.installed-dev
 	benchmarks/install-peers

@@ -2,10 +2,12 @@
 
 import os
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
 from cuelight_core.errors import UserError
+from cuelight_core.loopback import is_loopback
 
 
 class AdminClient:
@@ -13,7 +15,10 @@ class AdminClient:
         token = os.environ.get("CUELIGHT_ADMIN_TOKEN")
         self._url = url
         self._http = httpx.Client(
-            base_url=url, timeout=120, headers={"authorization": f"Bearer {token}"} if token else {}
+            base_url=url,
+            timeout=120,
+            headers={"authorization": f"Bearer {token}"} if token else {},
+            trust_env=not is_loopback(urlsplit(url).hostname or ""),  # HTTP_PROXY cannot reach our loopback.
         )
 
     def get(self, path: str, **query: Any) -> Any:

@@ -14,9 +14,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from cuelight_core.errors import UserError
-from cuelight_core.textfile import read_json_lines
+from cuelight_core.tabular import read_rows, structured
 
 _REQUEST_FIELDS = ("model", "tools", "tool_choice", "response_format")
+_NESTED_FIELDS = ("messages", "tools", "response_format")
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=10, sock_read=600)
 
 
@@ -48,9 +49,10 @@ def _one_line(text: str) -> str:
 
 
 def read_dialogs(file: Path) -> Iterator[LoggedDialog]:
-    for number, row in read_json_lines(file):
+    for number, row in read_rows(file, LoggedDialog.__struct_fields__):
+        fields = {name: structured(value) if name in _NESTED_FIELDS else value for name, value in row.items()}
         try:
-            dialog = msgspec.convert({key.lower(): value for key, value in row.items()}, LoggedDialog)
+            dialog = msgspec.convert(fields, LoggedDialog)
         except msgspec.ValidationError as error:
             raise UserError(f"{file}, line {number}: {error}") from error
         for message in dialog.messages:

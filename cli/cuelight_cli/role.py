@@ -1,8 +1,9 @@
 """What one background process is responsible for."""
 
 from enum import StrEnum
+from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from cuelight_core.config import Config
 
@@ -27,6 +28,6 @@ class Briefing(Struct):
     """The supervisor's order to the background process: at its start, and when the config changes."""
 
     role: Role
-    config: Raw
+    config: dict[str, Any]
     admin_fd: int
     link_fd: int | None

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
+FOLDER = Path(os.environ.get("CUELIGHT_TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
+
 
 def corpus_file(name):
-    folder = os.environ.get("CUELIGHT_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
+    if not FOLDER.is_dir():
         pytest.skip("CUELIGHT_TEST_DATA does not name the folder of recorded and labelled data")
-    return Path(folder) / name
+    return FOLDER / name
 
 
 def corpus_rows(name):

@@ -33,7 +33,7 @@ _ADMIN_DRAIN_SECONDS = 2
 
 def _read(order: bytes) -> tuple[Briefing, Config]:
     briefing = json.decode(order, type=Briefing)
-    return briefing, Config.model_validate_json(bytes(briefing.config))
+    return briefing, Config.model_validate(briefing.config)
 
 
 async def _follow(supervisor: AsyncIterator[bytes], running: Config, assembly: Assembly) -> int:

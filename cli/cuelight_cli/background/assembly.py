@@ -11,12 +11,14 @@ from typing import Any
 from fastapi import APIRouter
 
 from cuelight_cli.role import Role, judges_here
-from cuelight_control.api import cases, erase, exchanges, fleet, queue, rollout, traffic
+from cuelight_control import console
+from cuelight_control.api import cases, erase, exchanges, fleet, judge, labels, queue, rollout, traffic
 from cuelight_control.erasure import Eraser
 from cuelight_control.fleet import PlanBoard
 from cuelight_control.late_signals import LateSignals
 from cuelight_control.retention import run_retention
 from cuelight_control.rollout import Controller
+from cuelight_control.verdicts import Review
 from cuelight_core.config import Config
 from cuelight_core.privacy import load_secret
 from cuelight_core.queue import Queue, Shipper, open_outbox, open_queue
@@ -25,8 +27,8 @@ from cuelight_core.store import Store, open_store
 from cuelight_core.tasks import spawn
 from cuelight_judge.feed import Feed
 from cuelight_judge.worker import Worker
-from cuelight_proxy.hub import Hub
 from cuelight_proxy.fleet_secret import fetch_secret
+from cuelight_proxy.hub import Hub
 from cuelight_proxy.plan_follower import follow_plans
 from cuelight_proxy.recorder import Recorder
 
@@ -67,6 +69,8 @@ class Assembly:
             board = PlanBoard()
             self._control(board.publish, None)
             self.routers.append(fleet.router(config, board, self._outbox, self._secret))
+        if not self.controller:
+            self.routers.append(console.signpost(config))
 
     def why_unready(self) -> str | None:
         has_plan = self.hub.published if self.hub else not self.controller or self.controller.ready.is_set()
@@ -125,11 +129,14 @@ class Assembly:
         eraser = Eraser(store, config, secret, outbox, forget)
         self.routers += [
             rollout.router(controller),
-            traffic.router(store),
+            traffic.router(store, controller.funnel),
             exchanges.router(store, config.privacy, secret),
             cases.router(config, store, outbox, secret),
+            judge.router(config, store, self._queue),
+            labels.router(Review(store, outbox, config.privacy, secret)),
             queue.router(self._queue),
             erase.router(eraser),
+            console.router(controller, outbox, secret),
         ]
         self._run(controller.run(), "the controller")
         self._run(LateSignals(store, config).run(), "late signals")

@@ -52,11 +52,15 @@ def serving(app: web.Application, tls: ssl.SSLContext | None = None) -> Iterator
     runner = web.AppRunner(
         app, access_log=None, handler_cancellation=True, auto_decompress=False, shutdown_timeout=0.1
     )
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls, backlog=4096).start())
     thread = threading.Thread(target=loop.run_forever, name="scripted model", daemon=True)
     thread.start()
+
+    async def start() -> None:
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls, backlog=4096).start()
+
     try:
+        asyncio.run_coroutine_threadsafe(start(), loop).result()
         yield f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()

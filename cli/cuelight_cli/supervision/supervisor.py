@@ -91,8 +91,10 @@ class Supervisor:
         return "\n".join(lines)
 
     def _briefing(self) -> Briefing:
-        config = msgspec.Raw(self._config.model_dump_json())
-        return Briefing(self._role, config, self._admin.fileno(), self._link.fileno() if self._link else None)
+        told = self._config.model_dump(mode="json")
+        if self._proxy:
+            told["proxy"]["port"] = self._proxy.getsockname()[1]  # The config may say 0.
+        return Briefing(self._role, told, self._admin.fileno(), self._link.fileno() if self._link else None)
 
     def _start_relays(self) -> list[Child]:
         if not (self._proxy and self._link):

@@ -1,0 +1,61 @@
+"""The demo's traffic: customers who hold short conversations, and sometimes rate an answer."""
+
+import asyncio
+import random
+from typing import NoReturn
+
+import aiohttp
+
+from cuelight_cli.demo.models import BASELINE
+from cuelight_cli.demo.shop import ITEMS, TOPICS, system_prompt
+from cuelight_core.records.dialog import Api
+from cuelight_core.wire import parse_answer
+
+_AT_ONCE = 16
+_RATING_RATE = 0.1
+
+
+class Customers:
+    def __init__(self, base_url: str) -> None:
+        self._base_url = base_url
+        self.pause_seconds = 0.0  # Between turns.
+        self.requests = 0
+
+    async def run(self) -> None:
+        async with aiohttp.ClientSession() as http:
+            await asyncio.gather(*(self._keep_coming(http) for _ in range(_AT_ONCE)))
+
+    async def _keep_coming(self, http: aiohttp.ClientSession) -> NoReturn:
+        while True:
+            try:
+                await self._converse(http)
+            except aiohttp.ClientError:
+                await asyncio.sleep(0.1)  # The scripted provider's outages reach customers, as real ones do.
+
+    async def _converse(self, http: aiohttp.ClientSession) -> None:
+        tag, turns = random.choice(list(TOPICS.items()))
+        order = random.randrange(10_000, 100_000)
+        conversation = f"chat-{random.getrandbits(48):x}"
+        headers = {
+            "x-cuelight-conversation": conversation,
+            "x-cuelight-user": f"u{order}",
+            "x-cuelight-tag": tag,
+        }
+        streaming = {"stream": True, "stream_options": {"include_usage": True}} if order % 2 else {}
+        history = []
+        for turn in turns:
+            question = turn.question.format(item=ITEMS[order % len(ITEMS)], order=order)
+            history.append({"role": "user", "content": question})
+            messages = [{"role": "system", "content": system_prompt(turn)}, *history]
+            body = {"model": BASELINE, "messages": messages, **streaming}
+            self.requests += 1
+            async with http.post(f"{self._base_url}/chat/completions", json=body, headers=headers) as reply:
+                reply.raise_for_status()
+                answer = parse_answer(Api.CHAT, await reply.read()).text
+            history.append({"role": "assistant", "content": answer})
+            await asyncio.sleep(self.pause_seconds * random.uniform(0.5, 1.5))
+        if random.random() < _RATING_RATE:
+            rating = {"score": 1, "event": "solved"} if turn.fact in answer else {"score": -1}
+            feedback = {"id": reply.headers["x-cuelight-id"], **rating}
+            async with http.post(f"{self._base_url}/cuelight/feedback", json=feedback) as reply:
+                reply.raise_for_status()

@@ -1,0 +1,67 @@
+"""The real `cuelight` commands that the demo runs."""
+
+import asyncio
+import os
+import re
+import sys
+from asyncio.subprocess import PIPE, STDOUT
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cuelight_core.errors import UserError
+
+_CUELIGHT = (sys.executable, "-Pm", "cuelight_cli")
+_LOG = "serve.log"
+
+
+class Ports(NamedTuple):
+    base_url: str
+    admin_url: str
+
+
+def _environment() -> dict[str, str]:
+    """Without the user's own settings, which could send the demo's traffic to real services."""
+    theirs = re.compile(r"CUELIGHT_(?!ADMIN_TOKEN$)|OPENAI_|OTEL_|(?i:.*_proxy$)")
+    return {name: value for name, value in os.environ.items() if not theirs.match(name)}
+
+
+@asynccontextmanager
+async def sidecar(folder: Path, port: int, admin_port: int) -> AsyncIterator[Ports]:
+    options = ("--port", str(port), "--admin-port", str(admin_port))
+    with (folder / _LOG).open("wb") as log:
+        # In a group of its own, so that Ctrl-C reaches the demo first and the two stop in order.
+        process = await asyncio.create_subprocess_exec(
+            *_CUELIGHT,
+            "serve",
+            *options,
+            cwd=folder,
+            env=_environment(),
+            stdout=PIPE,
+            stderr=log,
+            process_group=0,
+        )
+    try:
+        assert process.stdout
+        banner = b"".join([await process.stdout.readline() for _ in range(3)]).decode()
+        if len(ports := re.findall(r"(?:proxy|admin) +http://\S+:(\d+)", banner)) != 2:
+            await process.wait()
+            raise UserError(f"the sidecar did not start: {sidecar_log(folder)}")
+        yield Ports(f"http://127.0.0.1:{ports[0]}/v1", f"http://127.0.0.1:{ports[1]}")
+    finally:
+        with suppress(ProcessLookupError):
+            process.terminate()
+        await process.wait()
+
+
+def sidecar_log(folder: Path) -> str:
+    return (folder / _LOG).read_text()[-2000:].strip()
+
+
+async def run_verb(folder: Path, *arguments: str) -> tuple[int, str]:
+    process = await asyncio.create_subprocess_exec(
+        *_CUELIGHT, *arguments, cwd=folder, env=_environment(), stdout=PIPE, stderr=STDOUT
+    )
+    output, _ = await process.communicate()
+    return await process.wait(), output.decode()

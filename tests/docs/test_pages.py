@@ -1,0 +1,53 @@
+"""The other pages' examples need a fleet or a provider, so they are checked against the real parsers."""
+
+import re
+import shlex
+import tomllib
+
+import pytest
+import typer
+
+from cuelight_cli.main import build_app
+from cuelight_core.config import Config
+from cuelight_core.config.load import parse_config
+from tests.docs.pages import PAGES, ROOT, code_blocks
+from tools import reference
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def commands_in(page):
+    fenced = "\n".join(text for language, text in code_blocks(page) if language not in ("toml", "text"))
+    lines = re.findall(r"^(?:\s*- run: |\$ |\s*)cuelight ([a-z].*)", fenced.replace("\\\n", " "), re.M)
+    return [
+        shlex.split(line, comments=True)
+        for line in lines + re.findall(r"`cuelight ([a-z][^`]*)`", page.read_text())
+    ]
+
+
+@each_page
+def test_commands_and_their_options_exist(page):
+    for words in commands_in(page):
+        command = typer.main.get_command(build_app())
+        while words and hasattr(command, "commands") and not words[0].startswith("-"):
+            command = command.commands[words.pop(0)]
+        known = {name for parameter in command.params for name in parameter.opts + parameter.secondary_opts}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known | {"--help"}
+
+
+@each_page
+def test_config_examples_are_valid(page):
+    for language, text in code_blocks(page):
+        if language == "toml" and tomllib.loads(text).keys() & Config.model_fields.keys():
+            assert parse_config(text, None, {})
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`]*`", "", page.read_text()))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    for name, text in reference.pages().items():
+        assert (ROOT / "docs/reference" / name).read_text() == text, "run `make docs`"

@@ -1,0 +1,99 @@
+"""Writes docs/reference/ from the code: `python -m tools.reference`."""
+
+import json
+import pkgutil
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+import typer
+from prometheus_client import REGISTRY
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from cuelight_cli.main import build_app
+from cuelight_core.config import Config
+from cuelight_core.config.load import sections_in
+from cuelight_core.markdown import table
+
+FOLDER = Path(__file__).parents[1] / "docs" / "reference"
+NOTICE = "<!-- Written by `python -m tools.reference`. Edit the docstrings instead. -->"
+
+CONFIG_INTRODUCTION = """\
+`cuelight.toml` is read from the working folder, or from `--config`. Only `upstream.base_url` is required.
+Paths are relative to the file. A variable such as `CUELIGHT_PROXY__PORT` beats the file, and an option
+beats both. Secrets never go in the file: a key that ends in `_env` names the variable that holds one."""
+
+CLI_INTRODUCTION = "Exit code 0 is success, 1 a failed gate, and 2 could not run."
+
+METRICS_INTRODUCTION = """\
+Each process serves its own at `/metrics` on its admin port, with one view across all of its relays.
+Histograms also have `_bucket`, `_sum` and `_count` series."""
+
+
+def one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
+
+
+def default_of(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    return "" if value in (None, {}, ()) else f"`{json.dumps(value, default=str)}`"
+
+
+def config_sections(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        for inner in sections_in(field.annotation):
+            kind = getattr(field.annotation, "__origin__", None)
+            path = f"{prefix}{name}.NAME" if kind is dict else f"{prefix}{name}"
+            rows = [
+                (f"`{key}`", default_of(f), one_line(f.description)) for key, f in inner.model_fields.items()
+            ]
+            yield f"## `[[{path}]]`" if kind is tuple else f"## `[{path}]`"
+            yield one_line(inner.__doc__)
+            yield table(("Key", "Default", "Meaning"), rows)
+            yield from config_sections(inner, f"{path}.")
+
+
+def command_sections(command, path: str) -> Iterator[str]:
+    for name, verb in getattr(command, "commands", {}).items():
+        if not hasattr(verb, "commands"):
+            context = verb.context_class(verb, info_name=f"{path} {name}", terminal_width=100)
+            yield f"## `{path} {name}`"
+            yield f"```text\n{verb.get_help(context)}\n```"
+        yield from command_sections(verb, f"{path} {name}")
+
+
+def metrics_table() -> str:
+    for package in ("cuelight_control", "cuelight_core", "cuelight_judge", "cuelight_proxy"):
+        for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+            if not module.name.endswith("__main__"):
+                import_module(module.name)
+    rows = []
+    for collector in set(REGISTRY._names_to_collectors.values()):
+        for metric in collector.collect():
+            # The client has no public way to list the labels of a metric that has no series yet.
+            names = getattr(collector, "_labelnames", None) or getattr(metric, "_labelnames", ())
+            labels = ", ".join(f"`{name}`" for name in names)
+            if metric.name.startswith("cuelight_"):
+                name = f"{metric.name}_total" if metric.type == "counter" else metric.name
+                rows.append((f"`{name}`", metric.type, labels, one_line(metric.documentation)))
+    return table(("Name", "Type", "Labels", "Meaning"), sorted(rows))
+
+
+def pages() -> dict[str, str]:
+    parts = {
+        "config.md": ["# Config reference", NOTICE, CONFIG_INTRODUCTION, *config_sections(Config)],
+        "cli.md": [
+            *("# Command reference", NOTICE, CLI_INTRODUCTION),
+            *command_sections(typer.main.get_command(build_app()), "cuelight"),
+        ],
+        "metrics.md": ["# Metric reference", NOTICE, METRICS_INTRODUCTION, metrics_table()],
+    }
+    return {name: "\n\n".join(sections) + "\n" for name, sections in parts.items()}
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (FOLDER / name).write_text(text)
