@@ -6,12 +6,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cuelight_cli.scripted import Reply
+from cuelight_cli.scripted.judge import blocks
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
 from cuelight_judge.calibrating import read_labels, try_judge
 from tests.support.command import cuelight
 from tests.support.corpus import corpus_rows
-from tests.support.judges import blocks, fair_judge, labelled_answers, labelled_pairs, verdict, write_rows
+from tests.support.judges import fair_judge, labelled_answers, labelled_pairs, verdict, write_rows
 
 
 @pytest.fixture

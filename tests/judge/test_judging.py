@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuelight_cli.scripted import Reply
+from cuelight_cli.scripted.judge import blocks
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
 from cuelight_core.records.dialog import Answer, Api, Dialog, Message, Prompt, Tool, ToolCall
 from cuelight_judge.judging import Judge
 from cuelight_judge.judging.advice import judge_warnings, probe_judge
 from cuelight_judge.pacing import retry_after_seconds
-from tests.support.judges import blocks, fair_judge, verdict
+from tests.support.judges import fair_judge, verdict
 from tests.support.samples import dialog
 
 QUESTION = dialog("").prompt
@@ -314,8 +315,8 @@ def test_a_bad_rubric_is_refused_by_name(configure, tmp_path, text, complaint):
 
 
 def test_the_probe_makes_one_call(configure, calls):
-    result = asyncio.run(probe_judge(configure(lambda call: Reply(status=500), attempts=4)))
-    assert (result.unscored_reason, len(calls)) == ("server_error", 1)
+    result = asyncio.run(probe_judge(configure(lambda call: Reply(status=429), attempts=4)))
+    assert (result.unscored_reason, len(calls)) == ("rate_limit", 1)
 
 
 @pytest.mark.parametrize(

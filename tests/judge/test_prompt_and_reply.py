@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuelight_cli.scripted import Call
+from cuelight_cli.scripted.judge import blocks
 from cuelight_core.records.dialog import Answer, Message, Prompt
 from cuelight_core.records.score import Mode
 from cuelight_judge.judging.question import Question
@@ -13,7 +14,6 @@ from cuelight_judge.judging.quoting import MAX_BLOCKS, quote
 from cuelight_judge.judging.reply import NoVerdict, read_reply
 from cuelight_judge.judging.rubric import Rubric
 from tests.support.corpus import corpus_rows
-from tests.support.judges import blocks
 
 RUBRIC = Rubric({"true_to_sources": "?", "polite": "?"}, {"rude": "!"})
 SINGLE, PAIR = (Question(mode, RUBRIC, "") for mode in Mode)

@@ -13,6 +13,7 @@ from cuelight_cli.scripted import Reply
 from cuelight_core.clock import DAY_MS, now_ms, start_of_day_ms
 from cuelight_core.config import Config
 from cuelight_core.judge_spend import Spend, read_spend
+from cuelight_core.privacy.erased import Erasure
 from cuelight_core.queue import open_outbox, open_queue
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Arm, Exchange
@@ -161,6 +162,18 @@ def test_a_store_outage_loses_nothing(rig, store, calls):
         flaky.is_down = False
         eventually(lambda: worker.queue.lag() == 0)
     assert len(worker.scores()) == len(calls) == 20
+
+
+def test_an_erased_users_samples_are_neither_judged_nor_kept(rig, store, calls):
+    def erase_meanwhile(call):
+        store.insert("erasures", [Erasure("during", now_ms())])
+        return fair_judge(call)
+
+    worker, samples = rig(erase_meanwhile), [single(user=user) for user in ("before", "during", "stays")]
+    store.insert("erasures", [Erasure("before", now_ms())])
+    assert [score.user for score in worker.work_off(samples)] == ["stays"]
+    assert [sample.user for sample, _ in worker.considered] == ["stays"]
+    assert len(calls) == 2
 
 
 def test_a_judge_outage_is_waited_out(rig, calls):

@@ -1,9 +1,9 @@
 """Scripted judges, and a calibration to go with them."""
 
 import json
-import re
 
 from cuelight_cli.scripted import Reply
+from cuelight_cli.scripted.judge import asked_fields, blocks
 from cuelight_core.calibration import calibrate
 from cuelight_core.calibration.standing import Run
 from cuelight_core.clock import now_ms
@@ -19,15 +19,9 @@ def trust(store, mode, model="judge-1", rubric_hash="r1", at_ms=None):
     store.insert("calibrations", [Run(calibrate(mode, agreeing), model, rubric_hash, at_ms).to_row(at_ms)])
 
 
-def blocks(call):
-    """The quoted blocks of a judge's prompt, by name. Of blocks that share a name, the last."""
-    mark = re.search(r"[0-9a-f]{12}", call.last_text)[0]
-    return dict(re.findall(rf"^<(\w+)-{mark}>\n(.*?)\n</\1-{mark}>$", call.last_text, re.S | re.M))
-
-
 def verdict(call, passed=True, winner="tie", **reply):
     """A reply that fills in the schema that the call sent."""
-    fields = call.body["response_format"]["json_schema"]["schema"]["properties"]
+    fields = asked_fields(call)
     filled = {
         name: passed if field["type"] == "boolean" else field.get("enum", [f"The {name}."])[not passed and -1]
         for name, field in fields.items()

@@ -51,7 +51,7 @@ def _family(model: str) -> str | None:
 
 async def probe_judge(config: Config) -> Verdict:
     """Have one right answer graded, with no retry. If it is unscored, its `reasoning` says what is wrong."""
-    once = config.judge and config.judge.model_copy(update={"attempts": 1})
+    once = config.judge and config.judge.model_copy(update={"attempts": 1, "outage_seconds": 0})
     prompt = Prompt(messages=[Message("user", "What is 2 + 2?")])
     async with Judge(config.model_copy(update={"judge": once})) as judge:
         return await judge.grade(Dialog(Api.CHAT, prompt, Answer("2 + 2 is 4.")))

@@ -1,6 +1,7 @@
 """The judge's server: bounded calls, retries, and the bill."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
@@ -21,7 +22,7 @@ from cuelight_judge.pacing import Pause, backoff_seconds, retry_after_seconds
 from cuelight_judge.sdk import open_client
 
 # These say nothing about the sample and cost nothing, so it is worth waiting them out.
-OUTAGES = frozenset({Unscored.UNREACHABLE, Unscored.RATE_LIMIT, Unscored.SERVER_ERROR, Unscored.AUTH})
+_OUTAGES = frozenset({Unscored.UNREACHABLE, Unscored.RATE_LIMIT, Unscored.SERVER_ERROR, Unscored.AUTH})
 _FINAL = frozenset({Unscored.BUDGET, Unscored.BAD_REQUEST, Unscored.AUTH})
 _COMMAND_PATIENCE_SECONDS = 120  # How long a person at a terminal waits for a rate limit.
 _CHARS_PER_TOKEN = 4
@@ -61,6 +62,7 @@ class Endpoint:
         )
         self._prices = PriceBook(config.prices)
         self._allowance = allowance
+        self._longest_wait = math.inf if allowance else _COMMAND_PATIENCE_SECONDS
         self._slots = asyncio.Semaphore(self._config.concurrency)
         self._has_schemas = True
         self.pause = Pause()
@@ -81,7 +83,7 @@ class Endpoint:
                         raise
                 hint = failure.retry_after if isinstance(failure, _Refused) else None
                 delay = max(hint or 0, backoff_seconds(failures))
-                if not self._allowance and delay > _COMMAND_PATIENCE_SECONDS:
+                if delay > self._longest_wait:
                     raise
             failures += 1
             await asyncio.sleep(delay)
@@ -98,9 +100,9 @@ class Endpoint:
         await self._client.close()
 
     def _patience(self, reason: Unscored) -> float:
-        if self._allowance:
-            return self._config.outage_seconds if reason in OUTAGES else 0
-        return _COMMAND_PATIENCE_SECONDS if reason == Unscored.RATE_LIMIT else 0
+        """How long after a first failure one of this kind still costs no attempt."""
+        is_waited_out = reason in _OUTAGES if self._allowance else reason == Unscored.RATE_LIMIT
+        return min(self._config.outage_seconds, self._longest_wait) if is_waited_out else 0
 
     async def _attempt(self, question: Question, bill: Bill) -> Reading:
         with_schema = self._has_schemas
@@ -115,7 +117,7 @@ class Endpoint:
         return reading
 
     async def _call(self, question: Question, with_schema: bool, bill: Bill) -> Reading:
-        if not self._allowance and self.pause.seconds_left > _COMMAND_PATIENCE_SECONDS:
+        if self.pause.seconds_left > self._longest_wait:
             raise _Refused(429, f"retry after {self.pause.seconds_left:.0f} s", self.pause.seconds_left)
         await self.pause.wait()
         if self._allowance and not await self._allowance.admits(question.mode):

@@ -1,6 +1,7 @@
 """The daily budget, which workers share through the store."""
 
 import asyncio
+import math
 import time
 import uuid
 
@@ -20,6 +21,7 @@ _PAIRS_ARRIVE_WITHIN_MS = 3_600_000
 # Of what was left at the last look, a worker spends this much unannounced. Near the cap, that is one call.
 _UNANNOUNCED_SHARE = 0.01
 _FRESH_SECONDS = 2
+_IDLE_SECONDS = 30  # An idle worker still looks now and then, for its metric.
 
 
 class Budget:
@@ -51,7 +53,7 @@ class Budget:
 
     async def announce(self) -> None:
         """Store what is unannounced. Called often, it spares `admits` most waits."""
-        if self._own.calls != self._announced.calls or self._own.day_ms != start_of_day_ms(now_ms()):
+        if self._own.calls != self._announced.calls or time.monotonic() > self._fresh_until + _IDLE_SECONDS:
             async with self._lock:
                 await self._sync()
 
@@ -79,4 +81,4 @@ class Budget:
         self._own = Spend(day_ms=day_ms, worker=uuid.uuid4().hex)
         self._announced: Spend = Spend()
         self._others = Spend()
-        self._fresh_until = 0.0
+        self._fresh_until = -math.inf

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 _BATCH_SECONDS = 0.25  # An insert costs the same for one row as for many.
+_MAX_POLL = 256  # Their ids go into one query.
 _MIN_HELD = 64
 _HELD_PER_CALL = 3  # One in flight, one ready for its slot, one waiting to be settled.
 _SETTLE_ON_STOP_SECONDS = 5
@@ -69,12 +70,13 @@ class Worker:
             while (room := self._max_held - len(self._jobs)) <= 0:
                 self._has_room.clear()
                 await self._has_room.wait()
+            limit = min(room, _MAX_POLL)
             deliveries = await until_done_in_thread(
-                "reading the queue", self._queue.poll, room, _POLL_SECONDS
+                "reading the queue", self._queue.poll, limit, _POLL_SECONDS
             )
             if deliveries:
                 await self._start(deliveries)
-                if len(deliveries) < room:
+                if len(deliveries) < limit:
                     await asyncio.sleep(_BATCH_SECONDS)
 
     async def _start(self, deliveries: Sequence[Delivery]) -> None:

@@ -1,0 +1,181 @@
+from collections import Counter
+
+import pytest
+from fastapi.testclient import TestClient
+
+from cuelight_control.api import judge, labels
+from cuelight_control.api.app import admin_app
+from cuelight_control.verdicts import Review
+from cuelight_core.clock import now_ms, start_of_day_ms
+from cuelight_core.config import Config
+from cuelight_core.judge_spend import Spend
+from cuelight_core.queue import open_outbox, open_queue
+from tests.support.stored import dialog_of, exchange, score_of
+
+SERIES = {"judge_model": "judge-1", "rubric_hash": "r1"}
+DAY_SECONDS = 86_400
+
+
+@pytest.fixture
+def api(tmp_path, store, cleanup):
+    config = Config(storage={"data_dir": tmp_path}, judge={"model": "judge-1"})
+    outbox = open_outbox(config)
+    cleanup.callback(outbox.close)
+    queue, review = open_queue(config, outbox), Review(store, outbox, config.privacy, b"s" * 32)
+    app = admin_app(None, [judge.router(config, store, queue), labels.router(review)], lambda: None)
+    client = TestClient(app, base_url="http://localhost")
+    client.queue = queue
+    return client
+
+
+def add_singles(store, outcomes, seconds_ago=60, **fields):
+    rows = [exchange(seconds_ago, sampled=fields.get("reason", "uniform")) for _ in outcomes]
+    graded = list(zip(rows, outcomes, strict=True))
+    store.insert("exchanges", rows)
+    store.insert("dialogs", [dialog_of(row, answer=f"Really a {outcome}.") for row, outcome in graded])
+    store.insert("scores", [score_of(row, outcome=outcome, **SERIES | fields) for row, outcome in graded])
+    return [row.id for row in rows]
+
+
+def add_pairs(store, outcomes, **fields):
+    lives = [exchange() for _ in outcomes]
+    shadows = [exchange(shadow_of=live.id, arm="candidate", sampled="pair") for live in lives]
+    store.insert("exchanges", lives + shadows)
+    store.insert("dialogs", [dialog_of(row, "Asked.", "old") for row in lives])
+    store.insert("dialogs", [dialog_of(row, "Patched.", "new") for row in shadows])
+    fields = SERIES | {"mode": "pairwise", "reason": "pair", "rollout": "r"} | fields
+    store.insert(
+        "scores", [score_of(row, outcome=o, **fields) for row, o in zip(shadows, outcomes, strict=True)]
+    )
+    return [row.id for row in shadows]
+
+
+def get(api, path, **query):
+    return api.get(f"/api/{path}", params=query).raise_for_status().json()
+
+
+def label(api, item, given, **more):
+    return api.post("/api/labels", json={"id": item, "label": given} | more)
+
+
+def test_an_empty_store_reports_unknowns(api):
+    report = get(api, "judge")
+    assert (report["last_verdict_age_seconds"], report["pass_rates"], report["win_rates"]) == (None, [], [])
+    assert get(api, "labels/next") == get(api, "judge/pairs") == []
+    assert get(api, "labels")["pairwise"]["calibration"]["kappa"] is None
+
+
+def test_the_pass_rate_counts_only_the_uniform_samples_verdicts(api, store):
+    add_singles(store, ["pass"] * 6 + ["fail"], category="unsafe")
+    add_singles(store, ["fail"], decided_by="code", category="empty", judge_model="", rubric_hash="")
+    add_singles(store, ["fail"] * 20, reason="flagged")
+    add_singles(store, ["unscored"] * 3, unscored_reason="budget", judge_model="", rubric_hash="")
+    store.insert(
+        "spend", [Spend(day_ms=start_of_day_ms(now_ms()), worker=w, calls=4, usd=1.25) for w in "aab"]
+    )
+    report = get(api, "judge")
+    [rate] = report["pass_rates"]
+    assert (rate["answers"], rate["raw"]["value"], rate["corrected"]) == (8, 0.75, None)
+    assert report["funnel"]["uniform"] == {
+        "sampled": 11,
+        "judged": 7,
+        "decided_by_code": 1,
+        "unscored": {"budget": 3},
+        "failures": {"unsafe": 1, "empty": 1},
+    }
+    assert (report["spend"]["usd"], report["spend"]["budget_used"], report["lag"]) == (2.5, 0.25, 0)
+
+
+def test_series_are_never_pooled(api, store):
+    add_singles(store, ["pass"] * 3)
+    add_singles(store, ["fail"] * 2, rubric_hash="r2")
+    rates = get(api, "judge")["pass_rates"]
+    assert [(rate["rubric_hash"], rate["raw"]["value"]) for rate in rates] == [("r2", 0), ("r1", 1)]
+
+
+def test_wins_that_only_longer_answers_earn_are_controlled_for(api, store):
+    add_pairs(store, ["win"] * 36 + ["loss"] * 4, answer_chars=300, baseline_chars=100)
+    add_pairs(store, ["win"] + ["loss"] * 9, answer_chars=100, baseline_chars=300)
+    add_pairs(store, ["tie"] * 10)
+    add_pairs(store, ["loss"], rollout="z")
+    rate, other = get(api, "judge")["win_rates"]
+    assert (rate["wins"], rate["ties"], rate["losses"], other["losses"]) == (37, 10, 13, 1)
+    assert 0.5 < rate["win_rate"]["low"] < rate["win_rate"]["value"] == 0.7
+    assert rate["length_controlled_win_rate"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_pairs_are_listed_worst_first_with_both_orders_reasoning(api, store):
+    add_pairs(store, ["win", "tie"])
+    add_pairs(store, ["tie"], baseline_first="loss", candidate_first="win")
+    add_pairs(store, ["loss"], reasoning="A is right.", reasoning_swapped="B is right.")
+    worst, split, *rest = get(api, "judge/pairs")
+    assert [pair["outcome"] for pair in (worst, split, *rest)] == ["loss", "tie", "tie", "win"]
+    assert split["baseline_first"] == "loss"
+    assert (worst["reasoning"], worst["reasoning_swapped"]) == ("A is right.", "B is right.")
+    assert (worst["baseline"]["text"], worst["candidate"]["text"]) == ("old", "new")
+    assert len(get(api, "judge/pairs", outcome="tie", rollout="r", offset=1)) == 1
+
+
+def test_review_draws_blind_from_the_past_weeks_uniform_sample(api, store):
+    drawable = add_singles(store, ["pass", "fail"] * 5)
+    talk = add_singles(store, ["pass"] * 3, conversation="c")
+    add_singles(store, ["fail"] * 3, reason="flagged")
+    add_singles(store, ["pass"], seconds_ago=8 * DAY_SECONDS)
+    store.insert("scores", [score_of(exchange(), **SERIES)])  # Its text is gone.
+    items = get(api, "labels/next", limit=100)
+    ids = [item["id"] for item in items]
+    [from_talk] = set(ids) - set(drawable)
+    assert (len(ids), from_talk in talk) == (11, True)
+    assert items[0].keys() == {"id", "mode", "messages", "tools", "answers"}
+
+    label(api, from_talk, "pass")
+    rest = [each for each in ids if each != from_talk]
+    assert [item["id"] for item in get(api, "labels/next", limit=100, skip=rest[:2])] == rest[2:]
+
+
+def test_labels_calibrate_the_judge_and_correct_its_pass_rate(api, store):
+    passes, fails = add_singles(store, ["pass"] * 8), add_singles(store, ["fail"] * 2)
+    label(api, passes[0], "fail")
+    for item, given in zip(passes[:4] + fails, ["pass"] * 3 + ["fail"] * 3, strict=True):
+        progress = label(api, item, given).json()
+    assert progress["labelled_this_week"] == 6
+    assert progress["calibration"]["confusion"] == {
+        "pass": {"pass": 3, "fail": 0},
+        "fail": {"pass": 1, "fail": 2},
+    }
+    assert progress["calibration"]["kappa"] == pytest.approx(2 / 3)
+    assert not progress["standing"]["may_gate"]
+    [rate] = get(api, "judge")["pass_rates"]
+    assert (rate["raw"]["value"], rate["corrected"]["value"]) == pytest.approx((0.8, 0.6))
+
+
+def test_a_reviewers_fail_goes_to_the_feed_redacted(api, store):
+    good, bad = add_singles(store, ["pass", "pass"])
+    label(api, good, "pass")
+    label(api, bad, "fail", expected="Write to ann@corp.com.")
+    [sample] = [delivery.sample for delivery in api.queue.poll(10, 0)]
+    assert (sample.exchange, sample.reason) == (bad, "label")
+    assert sample.expected.startswith("Write to ")
+    assert "corp.com" not in sample.expected
+
+
+def test_a_pairs_sides_are_shuffled_and_its_label_is_put_back(api, store):
+    add_pairs(store, ["loss", "win"] * 15)
+    add_pairs(store, ["tie"], decided_by="code", judge_model="", rubric_hash="")
+    sides = Counter()
+    for item in get(api, "labels/next", mode="pairwise", limit=100):
+        side = "AB"[[answer["text"] for answer in item["answers"]].index("old")]
+        sides[side] += 1
+        assert item["messages"][0]["content"] == "Asked."
+        progress = label(api, item["id"], side).json()
+    assert (sides.keys(), sides.total()) == ({"A", "B"}, 30)
+    assert progress["calibration"]["confusion"]["A"] == {"A": 15, "B": 15, "tie": 0}
+    lost = [delivery.sample for delivery in api.queue.poll(100, 0)]
+    assert [(s.baseline_answer.text, s.dialog.answer.text) for s in lost] == [("old", "new")] * 30
+
+
+def test_a_label_that_fits_no_item_is_refused(api, store):
+    [single], [flagged] = add_singles(store, ["pass"]), add_singles(store, ["fail"], reason="flagged")
+    assert label(api, single, "A").json() == {"detail": "this item takes one of the labels pass, fail"}
+    assert label(api, flagged, "fail").status_code == label(api, "f" * 32, "pass").status_code == 409
+    assert label(api, "' OR 1", "pass").status_code == label(api, single, "good").status_code == 422

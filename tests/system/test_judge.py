@@ -1,0 +1,120 @@
+"""A judge moves a rollout only once people's labels show that it deserves to."""
+
+import json
+import subprocess
+
+from cuelight_cli.scripted import Reply
+from cuelight_core.config.rollout import GATE_NAMES
+from tests.support.command import CUELIGHT, cuelight
+from tests.support.judges import fair_judge, labelled_answers, labelled_pairs, verdict, write_rows
+from tests.support.otlp import attributes, otlp_receiver
+from tests.support.waiting import eventually
+
+PAIRS = 30
+OTHER_GATES_OFF = ", ".join(f"{gate} = false" for gate in GATE_NAMES if gate not in ("judge", "error"))
+
+
+def config(model, judge):
+    """The candidate's answers are bad in a way that only a judge can see."""
+    upstream = model(lambda call: Reply("A BAD answer." if call.model == "new" else "A fine answer."))
+    return f"""
+        upstream.base_url = "{upstream}"
+        candidates.new.model = "new"
+        [rollout]
+        candidate = "new"
+        shadow_rate = 1
+        warmup_requests = 1
+        min_clusters = 5
+        min_stage_seconds = 0
+        check_seconds = 0.2
+        gates = {{ error = {{ margin = 0.3 }}, {OTHER_GATES_OFF} }}
+        [judge]
+        model = "judge-1"
+        {judge}
+    """
+
+
+def send_traffic(sidecar, pairs=PAIRS):
+    eventually(lambda: sidecar.api("rollout")["stage"] == "shadow")
+    numbers = iter(range(10**6))
+
+    def mirrored_enough():
+        sidecar.chat(f"Question {next(numbers)}?")
+        return sidecar.api("summary")["shadows"] >= pairs
+
+    eventually(mirrored_enough)
+    eventually(lambda: sidecar.api("queue")["lag"] == 0)
+
+
+def calibrate(folder, rows, *options):
+    done = cuelight("calibrate", "--labels", write_rows(folder, rows), "--json", *options, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def waits_because(sidecar, words):
+    status = sidecar.api("rollout")
+    assert status["stage"] == "shadow"
+    return status["state"] == "waiting" and words in status["reason"]
+
+
+def test_a_good_judge_rolls_back_only_once_it_is_calibrated(model, serve, cleanup):
+    collector = cleanup.enter_context(otlp_receiver())
+    exporting = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BLRP_SCHEDULE_DELAY": "100"}
+    sidecar = serve(config(model, f'base_url = "{model(fair_judge)}"\nsample_rate = 1'), exporting)
+    send_traffic(sidecar)
+    eventually(lambda: waits_because(sidecar, "not calibrated"))
+    assert sidecar.api("judge")["win_rates"][0]["losses"] >= PAIRS
+    assert 'cuelight_judge_verdicts_total{arm="candidate",decided_by="judge",outcome="loss"' in (
+        sidecar.admin.get("/metrics").text
+    )
+    eventually(
+        lambda: "loss" in [attributes(e).get("gen_ai.evaluation.score.label") for e in collector.events]
+    )
+
+    assert calibrate(sidecar.folder, labelled_pairs())["trust"] == "gate"
+    eventually(lambda: sidecar.api("rollout")["state"] == "rolled_back")
+
+    label = [*CUELIGHT, "label", "--admin-url", sidecar.admin_url]
+    shown = subprocess.run(
+        label, input="p\nwhat?\ns\nF\nq\n", capture_output=True, text=True, check=True
+    ).stdout
+    assert "ANSWER\n| A fine answer." in shown
+    reviewed = json.loads(cuelight("calibrate", "--json", "--admin-url", sidecar.admin_url).stdout)
+    assert reviewed["confusion"] == {"pass": {"pass": 1, "fail": 0}, "fail": {"pass": 1, "fail": 0}}
+    eventually(lambda: 'cuelight_judge_samples_total{reason="label"} 1' in sidecar.admin.get("/metrics").text)
+
+
+def test_a_judge_that_passes_all_and_picks_the_first_moves_nothing(model, serve, tmp_path):
+    lazy = model(lambda call: verdict(call, passed=True, winner="A"))
+    text = config(model, f'base_url = "{lazy}"')
+    (tmp_path / "cuelight.toml").write_text(text)
+    report = calibrate(tmp_path, labelled_answers() + labelled_pairs(), "--data-dir", "sidecar/.cuelight")
+    assert [mode["trust"] for mode in report["modes"].values()] == ["unusable", "unusable"]
+
+    sidecar = serve(text)
+    send_traffic(sidecar)
+    eventually(lambda: waits_because(sidecar, "it picks the answer shown first 100% of the time"))
+    judge = sidecar.api("judge")
+    assert (judge["win_rates"][0]["wins"], judge["win_rates"][0]["losses"]) == (0, 0)
+    assert "it passes every answer" in judge["standing"]["pointwise"]["reason"]
+
+
+def test_a_real_model_too_small_to_judge_is_unusable_and_moves_nothing(model, serve, llama):
+    rows = [
+        {"input": "What is 2 + 2?", "answer_a": "4", "answer_b": "9", "label": "A"},
+        {"input": "What is the capital of France?", "answer_a": "Oslo", "answer_b": "Paris", "label": "B"},
+    ]
+    judge = f"""
+        base_url = "{llama}"
+        params = {{ temperature = 0, max_tokens = 200 }}
+        attempts = 1
+        concurrency = 1
+        sample_rate = 0
+        daily_budget_tokens = 1000  # One pair. It does not bind `calibrate`.
+    """
+    sidecar = serve(config(model, judge))
+    report = calibrate(sidecar.folder, rows, "--admin-url", sidecar.admin_url)
+    assert (report["trust"], report["labels"]) == ("unusable", 2)
+    send_traffic(sidecar)
+    eventually(lambda: waits_because(sidecar, f"is unusable: {report['reason']}"))
