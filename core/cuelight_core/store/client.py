@@ -1,5 +1,8 @@
 """The store's client. Every call blocks, so async code goes through `asyncio.to_thread`."""
 
+import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -86,6 +89,17 @@ def open_store(config: Config) -> Store:
     """A server is not called until it is needed, so one that is down does not hold up the start."""
     if config.clickhouse:
         return Store.server(config.clickhouse)
-    store = Store.embedded(config.storage.private_dir() / "store", config.storage.query_max_bytes)
-    store.migrate()
+    data_dir = config.storage.private_dir()
+    store = Store.embedded(data_dir / "store", config.storage.query_max_bytes)
+    # Inserts and large queries pass through temporary files, which must be as private as the store.
+    scratch = data_dir / "tmp"
+    scratch.mkdir(exist_ok=True)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    left_by_a_crash = list(scratch.iterdir())
+    store.migrate()  # Fails if they belong to a process that still has the store.
+    for path in left_by_a_crash:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
     return store

@@ -30,6 +30,9 @@ def embedded_connector(folder: Path, query_max_bytes: int) -> Callable[[], "Clie
             "this installation has no embedded store: set clickhouse.url or control.url, "
             "or install it with `pip install chdb`"
         )
+    if "?" in str(folder.resolve()):
+        # chDB would take the rest for options, and write to another folder.
+        raise UserError(f"storage.data_dir: the embedded store cannot use a path with a '?' in it: {folder}")
     options = {"config-file": str(Path(__file__).with_name("embedded.xml"))}
     settings = _SETTINGS | {
         "async_insert": 0,

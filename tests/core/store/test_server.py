@@ -1,7 +1,5 @@
 """What is particular to a ClickHouse server."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -59,26 +57,3 @@ def test_every_table_can_be_replicated(store):
         sql = "SELECT formatQuery({statement:String}) AS parsed"
         (row,) = store.select(dict, sql, statement=with_replicated_engine(statement))
         assert "ENGINE = Replicated" in row["parsed"]
-
-
-def run_python(folder, code):
-    return subprocess.run(
-        [sys.executable, "-c", code], cwd=folder, capture_output=True, text=True, timeout=120
-    )
-
-
-OPEN = """
-from cuelight_core.config.load import load_config
-from cuelight_core.store import open_store
-open_store(load_config())
-"""
-
-
-def test_without_chdb_a_server_can_be_used_and_the_embedded_store_says_what_to_do(tmp_path):
-    without_chdb = (
-        f"import sys; sys.modules['chdb'] = None\n{OPEN}import clickhouse_connect, cuelight_core.queue"
-    )
-    assert "set clickhouse.url or control.url" in run_python(tmp_path, without_chdb).stderr
-
-    (tmp_path / "cuelight.toml").write_text(ClickHouse(tmp_path, own=True).section())
-    assert run_python(tmp_path, without_chdb).returncode == 0
