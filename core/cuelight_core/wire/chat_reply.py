@@ -43,7 +43,8 @@ class _Groq(Fallible):
 
 
 class _Chunk(Fallible):
-    choices: list[_Choice] | None = None
+    # A list for each of thousands of events would set off full garbage collections; tuples do not.
+    choices: tuple[_Choice, ...] | None = None
     usage: WireUsage | None = None
     x_groq: _Groq | None = None
 

@@ -63,7 +63,7 @@ def _fit(value: Any, expected: inspect.Type) -> Any:
         case inspect.StructType(cls=shape, fields=fields), dict():
             fits = {f.name: _fit(value[f.encode_name], f.type) for f in fields if f.encode_name in value}
             return shape(**{name: fit for name, fit in fits.items() if fit is not _MISFIT})
-        case inspect.ListType(item_type=item_type), list():
+        case inspect.ListType(item_type=item_type) | inspect.VarTupleType(item_type=item_type), list():
             return [fit for item in value if (fit := _fit(item, item_type)) is not _MISFIT]
         case inspect.IntType() | inspect.FloatType() | inspect.BoolType(), int() | float() | str():
             try:
