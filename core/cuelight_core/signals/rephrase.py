@@ -9,18 +9,19 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
 
 from cuelight_core.signals import rephrase_words as lexicon
-from cuelight_core.signals.patterns import Phrases, fold, lowered, split_words
+from cuelight_core.signals.patterns import Phrases, ends, fold, lowered, split_words
 from cuelight_core.signals.weights import RephraseWeights, load_weights
 
 _MAX_CHARS = 300
 _STEM_CHARS = 5
 # A number, or a capital inside a sentence. To match the first character before looking behind is faster.
 _NAME = re.compile(r"[A-ZА-ЯÀ-Þ0-9](?:(?<=\d)\d*|(?<=[\w,] .)\w+)")
-_MEDIA = re.compile(r"\[(?:image|audio|video|file|document)\]")
+_MEDIA = re.compile(r"\[(?:image|audio|video|file)\]")
 _HAN = re.compile("[\u4e00-\u9fff]")
 _HAN_RUN = re.compile("[\u4e00-\u9fff]+|[a-z0-9]+")
 _HAN_FILLER = re.compile(lexicon.CHINESE_FILLERS)
 _SENTENCE_ENDS = ("\n", ". ", "? ", "! ", ": ", "。", "？", "：")
+_SEVERAL_PARTS = re.compile(r"[\n：]|[:.] ")
 _FILLERS = frozenset(lexicon.FILLERS.split())
 _PRONOUNS = frozenset(lexicon.PRONOUNS.split())
 _POINTERS = _PRONOUNS | {"the", "a", "an", "s"}
@@ -55,7 +56,8 @@ def rephrase(first: str, second: str, weights: RephraseWeights | None = None) ->
     marker = min(_MARKERS.found_in(folded), default=None)
     if marker is not None:
         return f"says {_MARKERS.quote(marker, folded)}" if marker < len(lexicon.COMPLAINTS) else None
-    if _MEDIA.search(second, 0, _MAX_CHARS):  # The same words about another picture are another question.
+    # The same words about another picture are another question.
+    if _MEDIA.search(ends(second, _MAX_CHARS)):
         return None
     overlap = compare(first, second)
     # A question may be all small words ("What time is it?"), but so is "yes" or "go on".
@@ -71,7 +73,7 @@ def rephrase(first: str, second: str, weights: RephraseWeights | None = None) ->
 
 def compare(first: str, second: str) -> Overlap | None:
     """`None` where the second turn is plainly no rephrasing."""
-    if first != second and (len(second) > _MAX_CHARS or "\n" in second or ": " in second or "：" in second):
+    if first != second and (len(second) > _MAX_CHARS or _SEVERAL_PARTS.search(second)):
         first, second = _questions(first, second)
     first, second = first[:_MAX_CHARS], second[:_MAX_CHARS]
     chinese = not second.isascii() and _HAN.search(second) is not None

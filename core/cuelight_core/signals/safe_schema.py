@@ -23,10 +23,8 @@ MAX_DEFINITIONS = 250
 _MAX_CHAIN = 1000
 MAX_PATTERNS = 64
 LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=1 << 18, dfa_size_limit=1 << 16)
-WEIGHT = (
-    "x-weight"  # What a node's own keywords cost for each value, and `PATTERN_WEIGHT` for each character.
-)
-PATTERN_WEIGHT = "x-pattern-weight"
+# Notes on each node of the copy: what its own keywords cost for a value, and its patterns for a character.
+WEIGHT, PATTERN_WEIGHT = "x-weight", "x-pattern-weight"
 
 _DEFINITIONS = "#/$defs/"
 _ASSERTIONS = frozenset(
@@ -72,7 +70,7 @@ class SafeSchema:
         node = _modernised(node)
         copy = {key: value for key, value in node.items() if key in _ASSERTIONS}
         copy[WEIGHT] = 1 + len(msgspec.json.encode(copy)) // 40
-        self._grow(copy[WEIGHT])
+        self._grow(copy[WEIGHT] + len(node) // 10)
         self._copies.append(copy)
         for key, value in self._with_safe_patterns(node, copy).items():
             if key in _ONE:
@@ -110,14 +108,8 @@ class SafeSchema:
 
     def _pattern_size(self, pattern: str) -> int | None:
         if pattern not in self._patterns and len(self._patterns) < MAX_PATTERNS:
-            try:
-                # RE2 tells the pattern's cost, and the validator's own engine must accept it too.
-                program = compile_pattern(re.sub(r"\\u(\w{4})", r"\\x{\1}", pattern))
-                jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=LINEAR_PATTERNS)
-                self._patterns[pattern] = program.programsize  # type: ignore[attr-defined]
-                self._grow(20)  # For the matcher's own cache.
-            except ValueError:
-                self._patterns[pattern] = None
+            self._grow(20 + len(pattern) + 50 * pattern.lower().count(r"\p"))  # Unicode classes are large.
+            self._patterns[pattern] = _program_size(pattern)
         size = self._patterns.get(pattern)
         self._loosened |= size is None
         return size
@@ -164,6 +156,19 @@ class SafeSchema:
                 copy.pop(key, None)
             if "oneOf" in copy:
                 copy.setdefault("allOf", []).append({"anyOf": copy.pop("oneOf"), WEIGHT: 1})
+
+
+def _program_size(pattern: str) -> int | None:
+    """What a pattern costs for each character, as RE2 counts it. `None` if it is not safe to run."""
+    # To ignore case in one wide class takes the validator 10 ms, and JSON Schema has no such flag.
+    if re.search(r"\(\?[a-zA-Z-]*i", pattern):
+        return None
+    try:
+        jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=LINEAR_PATTERNS)
+        program: Any = compile_pattern(re.sub(r"\\u(\w{4})", r"\\x{\1}", pattern))
+    except ValueError:
+        return None
+    return int(program.programsize)
 
 
 def _parts(key: str, value: Any) -> Iterable[Schema]:

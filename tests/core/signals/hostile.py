@@ -82,6 +82,11 @@ CASES = {
         },
         '{"1": {"1": 1}}',
     ),
+    "long patterns": ({"allOf": [{"pattern": r"(?i)\pL" * 1000 + str(n)} for n in range(60)]}, '"a"'),
+    "wide classes": (
+        {"allOf": [{"pattern": "(?i)" + "[ -\U0010ffff]" * 25 + str(n)} for n in range(60)]},
+        '"a"',
+    ),
     "huge number": ({"multipleOf": 1e-300}, "1" + "0" * 4000),
     "copied target": ({"x": {"enum": list(range(30_000))}, "allOf": [{"$ref": "#/x"}] * 4000}, "1"),
     "target by many names": (

@@ -149,6 +149,11 @@ def rag(context, question):
         ("Кто автор?", "Ты меня не понял", True),
         ("What time is it?", "What time is it?", True),
         ("yes", "yes", False),
+        (
+            "Label this review as good or bad. Slow boat",
+            "Label this review as good or bad. The room was clean and the staff were kind to us",
+            False,
+        ),
         ("continue", "continue", False),
         ("Tell me a joke", "Tell me another joke", False),
         ("What is the capital of France?", "What is the capital of Spain?", False),
