@@ -101,7 +101,9 @@ def test_one_feature_keeps_its_cheaper_model_when_a_prompt_on_top_is_rolled_back
         upstream.base_url = "{model(script)}"
         candidates.cheaper = {{ match_model = "gpt-4o", match_tag = "search", model = "gpt-4o-mini" }}
         candidates.reworded.match_tag = "search"
-        candidates.reworded.prompt_edits = [{{ find = "Answer from the sources.", replace = "Be very brief." }}]
+        candidates.reworded.prompt_edits = [
+            {{ find = "Answer from the sources.", replace = "Be very brief." }},
+        ]
         {ROLLOUT}
         preset = "low_traffic"
         gates = {{ latency = false }}

@@ -1,6 +1,7 @@
 """What a report holds."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,7 +10,8 @@ from cuelight_control.rollout import Controller
 from cuelight_control.rollout.display import ShownGate, show
 from cuelight_control.rollout.funnel import Funnel
 from cuelight_control.rollout.ledger import Entry
-from cuelight_control.rollout.state import Phase
+from cuelight_control.rollout.state import Event, Phase
+from cuelight_control.rollout.status import Status
 from cuelight_control.rollout.wording import stage_name
 from cuelight_control.traffic.detail import ExchangeDetail, read_exchange
 from cuelight_core.errors import UserError
@@ -38,7 +40,7 @@ class Report:
     stage: str
     reason: str
     warnings: tuple[str, ...]
-    stages: tuple[StageEvidence, ...]  # Each as it last stood, the latest first.
+    stages: tuple[StageEvidence, ...]
     examples: tuple[Example, ...]
     funnel: Funnel
     log: tuple[Entry, ...]
@@ -53,14 +55,6 @@ async def gather_report(
     if not rollout or not (log := controller.log(rollout, limit=10_000)):
         raise UserError(f"there is no rollout {rollout}" if rollout else "no rollout has run yet")
     last, is_latest = log[-1], rollout == status.rollout
-    # An entry names the stage that it led to, and holds the gates of the stage before.
-    seen = {
-        _stage(before): tuple(map(show, entry.gates))
-        for before, entry in pairwise(log)
-        if entry.gates and entry.event != "settle"
-    }
-    if is_latest and status.gates and status.ended_ms is None:
-        seen[_stage(last)] = status.gates
     since_ms = text_since_ms(controller.config.privacy)
     examples = [
         await asyncio.to_thread(_example, controller.store, example, since_ms)
@@ -75,11 +69,24 @@ async def gather_report(
         stage=_stage(last),
         reason=status.reason if is_latest else last.reason,
         warnings=status.warnings if is_latest else (),
-        stages=tuple(StageEvidence(stage, gates) for stage, gates in reversed(seen.items())),
+        stages=stages_of(status, log),
         examples=tuple(examples),
         funnel=await controller.funnel(rollout),
         log=tuple(log),
     )
+
+
+def stages_of(status: Status, log: Sequence[Entry]) -> tuple[StageEvidence, ...]:
+    """Each stage of the rollout that `log` is about, as it last stood, the latest first."""
+    # An entry names the stage that it led to, and holds the gates of the stage before.
+    seen = {
+        _stage(before): tuple(map(show, entry.gates))
+        for before, entry in pairwise(log)
+        if entry.gates and entry.event is not Event.SETTLE
+    }
+    if log and log[-1].rollout == status.rollout and status.gates and status.ended_ms is None:
+        seen[_stage(log[-1])] = status.gates
+    return tuple(StageEvidence(stage, gates) for stage, gates in reversed(seen.items()))
 
 
 def _stage(entry: Entry) -> str:

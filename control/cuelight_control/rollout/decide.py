@@ -184,7 +184,7 @@ def _watch(rollout: Rollout, evidence: Evidence, settings: RolloutConfig, now_ms
                 Event.UNDO, f"After its promotion, worse on {describe(gates[0])}.", "error", gates
             )
     if (left := settings.watch_seconds - rollout.seconds_in_stage(now_ms)) > 0:
-        return Decision(None, f"Errors are watched for another {duration(left)}.", gates=gates)
+        return Decision(None, f"Promoted. Errors are watched for another {duration(left)}.", gates=gates)
     return Decision(
         Event.SETTLE, "The watch on errors has ended; the candidate is the baseline.", gates=gates
     )

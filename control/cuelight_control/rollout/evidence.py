@@ -53,6 +53,7 @@ class JudgeEvidence:
     contrast: Contrast | None = None
     scored: int = 0
     unscored: int = 0
+    unscored_reason: str = ""  # The most common.
     wins: int = 0
     losses: int = 0
 

@@ -27,9 +27,8 @@ from cuelight_control.rollout.measures import (
 from cuelight_control.rollout.reference import measure_reference
 from cuelight_control.rollout.state import Rollout
 from cuelight_control.rollout.sums import Rows, contrast
-from cuelight_core.calibration import IN_SERIES, judge_standing
+from cuelight_control.rollout.verdicts import read_judge
 from cuelight_core.config import Config
-from cuelight_core.records.score import Mode
 from cuelight_core.routing.breaker import MIN_FAILURES, Breaker, BreakerState
 from cuelight_core.routing.plan import Ineligible
 from cuelight_core.stats.sequence import Contrast
@@ -37,12 +36,12 @@ from cuelight_core.store import Store
 
 CLOCK_SKEW_MS = 300_000  # Rows are picked by their stamp; a time only spares the store from reading the rest.
 _LEAST_ARM_SHARE = 0.05  # For a smaller arm the window grows, to hold as many of its requests.
+_SHIPPING_MS = 10_000
 _BREAKER_ROWS = 5000
 _MAX_SLICES = 20
 
 _POSITION = "bitAnd(cluster, 0xFFFFFFFF) / 0x100000000"  # As `assignment.position`.
 _PAIRED = "mirror = 'sent' OR shadow_of != ''"
-_LABELS = "[concat('tag ', tag), concat('language ', language)]"
 
 
 def _map(entries: dict[str, str]) -> str:
@@ -51,7 +50,8 @@ def _map(entries: dict[str, str]) -> str:
 
 _CENSUS = f"""
     SELECT {IS_CANDIDATE} AS is_candidate, count() AS requests, uniqExact(cluster) AS clusters,
-        uniqExactIf(cluster, {_POSITION} >= {{previous_share:Float64}}) AS new_clusters,
+        uniqExactIf(cluster, {_POSITION} >= {{previous_share:Float64}} AND at_ms <= {{landed_ms:Int64}})
+            AS new_clusters,
         countIf({ARM_FAILED}) AS failures, countIf({ANSWERED}) AS answers, countIf({PRICED}) AS priced,
         countIf({ANSWERED} AND (usage_estimated OR input_tokens IS NULL)) AS estimated,
         countIf(conversation != '') AS with_id,
@@ -107,24 +107,31 @@ class StageReader:
         if self.rollout.watching:
             return replace(evidence, contrasts=self._errors_and_retries())
         contrasts = self._contrast(self._rows).get("", {}) if candidate.requests else {}
-        return replace(evidence, contrasts=contrasts, per_conversation=bool(self._turns), judge=self._judge())
+        has_judge = self.config.judge and self.rollout.terms.gate("judge")
+        judge = (
+            read_judge(self.store, self._scores, self.rollout.in_shadow, self.now_ms)
+            if has_judge
+            else JudgeEvidence()
+        )
+        return replace(evidence, contrasts=contrasts, per_conversation=bool(self._turns), judge=judge)
 
     def slices(self) -> dict[str, Contrasts]:
         """The most common tags and languages, but for one that is the whole of the traffic."""
-        labels = f"""
-            SELECT arrayJoin({_LABELS}) AS label {self._rows.sql} AND shadow_of = '' GROUP BY label
-            HAVING label NOT IN ('tag ', 'language ') AND count() < {{everything:UInt64}}
-            ORDER BY count() DESC LIMIT {_MAX_SLICES}
-        """
-        baseline, candidate = self._census
-        everything = baseline.requests + (0 if self.rollout.in_shadow else candidate.requests)
-        found = self.store.select(dict[str, str], labels, **self._rows.parameters, everything=everything)
-        if not found:
-            return {}
-        rows = self._rows.where("true", labels=[row["label"] for row in found])
-        return self._contrast(
-            rows, f"arrayJoin(arrayFilter(l -> has({{labels:Array(String)}}, l), {_LABELS}))"
-        )
+        found: dict[str, Contrasts] = {}
+        for column in ("tag", "language"):
+            common = f"""
+                SELECT {column} AS value {self._rows.sql} GROUP BY value
+                ORDER BY count() DESC LIMIT {_MAX_SLICES}
+            """
+            values = [
+                row["value"] for row in self.store.select(dict[str, str], common, **self._rows.parameters)
+            ]
+            if len(values) > 1:
+                rows = self._rows.where(
+                    f"has({{values:Array(String)}}, {column})", values=list(filter(None, values))
+                )
+                found |= {f"{column} {value}": each for value, each in self._contrast(rows, column).items()}
+        return found
 
     def examples(self, gate_name: str) -> tuple[str, ...]:
         """Ids of the candidate's exchanges that show what the gate found."""
@@ -132,7 +139,7 @@ class StageReader:
         kind, name = (gate.kind, gate.name) if gate else (Kind.RATE, "error")
         rows, column, order = self._rows.where(IS_CANDIDATE), "id", "at_ms"
         if kind is Kind.JUDGE:
-            rows = self._stage("scores FINAL").where("arm = 'candidate' AND outcome IN ('loss', 'fail')")
+            rows = self._scores.where("arm = 'candidate' AND outcome IN ('loss', 'fail')")
             column = "exchange"
         elif kind is Kind.RATE:
             measure = rate_measure(name)
@@ -158,6 +165,10 @@ class StageReader:
             "stage = {stage:UInt16}", stage=self.rollout.step, since_ms=since_ms
         )
 
+    @property
+    def _scores(self) -> Rows:
+        return self._stage("(SELECT *, arm AS assigned_arm FROM scores FINAL)")
+
     @cached_property
     def _tallies(self) -> list[_Tally]:
         # Without FINAL, which is slow on a whole stage. No gate reads these counts.
@@ -173,7 +184,7 @@ class StageReader:
     def _window_size(self) -> int:
         size = self.config.rollout.max_evidence_requests
         if self.rollout.in_shadow:
-            return size // 4  # In pairs, each two rows and a join.
+            return size // 8  # In pairs, which tell more and cost more to read.
         smaller_arm = min(self.rollout.share, 1 - self.rollout.share)
         return max(size, round(size * _LEAST_ARM_SHARE / smaller_arm)) if smaller_arm else size
 
@@ -199,7 +210,14 @@ class StageReader:
     @cached_property
     def _census(self) -> tuple[Census, Census]:
         sql = f"{_CENSUS} {self._rows.sql} GROUP BY is_candidate"
-        parameters = self._rows.parameters | {"previous_share": self.rollout.previous_share}
+        # A slower arm has more requests in flight, which must not look like a wrong split.
+        settings, p95_ms = self.config.rollout, self.rollout.reference.p95_ms.get("latency", 60_000)
+        deadline = max(settings.stream_deadline_seconds or 0, settings.plain_deadline_seconds or 0)
+        landed_ms = self.now_ms - round(_SHIPPING_MS + 10 * p95_ms + 1000 * deadline)
+        parameters = self._rows.parameters | {
+            "previous_share": self.rollout.previous_share,
+            "landed_ms": landed_ms,
+        }
         arms = {arm.is_candidate: arm for arm in self.store.select(_ArmCensus, sql, **parameters)}
         return arms.get(False, Census()), arms.get(True, Census())
 
@@ -249,33 +267,3 @@ class StageReader:
             if outcome.concluded and (outcome.fell_back or not outcome.is_candidate):
                 breaker.baseline_answered(outcome.failed)
         return breaker.state is BreakerState.TRIPPED
-
-    def _judge(self) -> JudgeEvidence:
-        if self.config.judge is None or self.rollout.terms.gate("judge") is None:
-            return JudgeEvidence()
-        in_shadow = self.rollout.in_shadow
-        standing = judge_standing(self.store, Mode.PAIRWISE if in_shadow else Mode.POINTWISE, self.now_ms)
-        if not (standing.may_gate and standing.series):
-            return JudgeEvidence(why_not=standing.reason)
-        rows = self._stage("scores FINAL").where(
-            f"reason = '{'pair' if in_shadow else 'uniform'}' AND {IN_SERIES}", **vars(standing.series)
-        )
-        # One exchange can be scored twice, once more for a late signal.
-        rows = Rows(
-            f"""FROM (
-                SELECT cluster, outcome, arm AS assigned_arm {rows.sql}
-                ORDER BY outcome = 'unscored', judged_at_ms DESC LIMIT 1 BY exchange
-            ) WHERE true""",
-            rows.parameters,
-        )
-        tally = f"""
-            SELECT countIf(outcome = 'unscored') AS unscored, count() - unscored AS scored,
-                countIf(outcome = 'win') AS wins, countIf(outcome = 'loss') AS losses {rows.sql}
-        """
-        counts = self.store.select(dict[str, int], tally, **rows.parameters)[0]
-        loses = "multiIf(outcome IN ('loss', 'fail'), 1, outcome = 'tie', 0.5, 0)"
-        measure = Measure(("judge", None), "(outcome != 'unscored')", loses)
-        found = contrast(self.store, rows, [measure]).get("", {}).get(measure.key)
-        if found and in_shadow:
-            found = Contrast(0.5, found.candidate)
-        return JudgeEvidence("", found, **counts)

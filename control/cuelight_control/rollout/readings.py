@@ -196,7 +196,9 @@ def _read_judge(gate: Gate, rollout: Rollout, evidence: Evidence) -> Reading:
         note = f"wins {wins:.0%} and loses {losses:.0%} of {judge.scored:,} pairs"
         reading = replace(reading, baseline=losses, candidate=wins, note=note)
     if judge.unscored > MAX_MISSING * (total := judge.scored + judge.unscored):
-        return _doubt(reading, f"{judge.unscored / total:.0%} of pairs are unscored")
+        return _doubt(
+            reading, f"{judge.unscored / total:.0%} of pairs are unscored ({judge.unscored_reason})"
+        )
     return reading
 
 

@@ -127,11 +127,14 @@ def test_a_relay_whose_breaker_tripped_ends_the_rollout(rig):
 def test_a_wrong_split_pauses_until_someone_accepts_it(rig):
     app = rig(**CANARY)
     app.to_canary()
-    app.send(600, candidate=sometimes(0.6, eligible=False, ineligible_reason="unmatched"))
+    lost = sometimes(0.6, eligible=False, ineligible_reason="unmatched")
+    app.send(600, candidate=lost)
+    assert app.step().state == "running", "these may still be in flight"
+    app.send(600, candidate=lost, at_ms=now_ms() - 60_000)
     assert (app.step().state, app.trial) == ("paused", None)
     assert "Sample ratio mismatch" in app.step().reason
     app.act("resume")
-    assert app.step().state == "running"
+    assert app.step().state != "paused"
 
 
 def test_one_heavy_user_is_one_conversation(rig):

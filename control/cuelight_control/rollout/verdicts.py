@@ -1,0 +1,49 @@
+"""The judge's verdicts on a stage, as evidence."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from cuelight_control.rollout.evidence import JudgeEvidence
+from cuelight_control.rollout.measures import Measure
+from cuelight_control.rollout.sums import Rows, contrast
+from cuelight_core.calibration import IN_SERIES, judge_standing
+from cuelight_core.records.sample import SampleReason
+from cuelight_core.records.score import Mode, Outcome
+from cuelight_core.stats.sequence import Contrast
+from cuelight_core.store import Store
+
+_LOSES = Measure(
+    ("judge", None),
+    "(outcome != 'unscored')",
+    "multiIf(outcome IN ('loss', 'fail'), 1, outcome = 'tie', 0.5, 0)",
+)
+
+
+class _Tally(Struct):
+    outcome: Outcome
+    unscored_reason: str
+    scores: int
+
+
+def read_judge(store: Store, scores: Rows, in_shadow: bool, now_ms: int) -> JudgeEvidence:
+    mode, sample = (Mode.PAIRWISE, SampleReason.PAIR) if in_shadow else (Mode.POINTWISE, SampleReason.UNIFORM)
+    standing = judge_standing(store, mode, now_ms)
+    if not (standing.may_gate and standing.series):
+        return JudgeEvidence(why_not=standing.reason)
+    rows = scores.where(f"reason = '{sample}' AND {IN_SERIES}", **vars(standing.series))
+    sql = f"SELECT outcome, unscored_reason, count() AS scores {rows.sql} GROUP BY ALL ORDER BY scores DESC"
+    tallies = store.select(_Tally, sql, **rows.parameters)
+    outcomes = sum((Counter({tally.outcome: tally.scores}) for tally in tallies), Counter[Outcome]())
+    found = contrast(store, rows, [_LOSES]).get("", {}).get(_LOSES.key)
+    return JudgeEvidence(
+        why_not="",
+        contrast=Contrast(0.5, found.candidate) if found and in_shadow else found,
+        scored=outcomes.total() - outcomes[Outcome.UNSCORED],
+        unscored=outcomes[Outcome.UNSCORED],
+        unscored_reason=next(
+            (tally.unscored_reason for tally in tallies if tally.unscored_reason), "unknown"
+        ),
+        wins=outcomes[Outcome.WIN],
+        losses=outcomes[Outcome.LOSS],
+    )
