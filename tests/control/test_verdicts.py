@@ -168,6 +168,7 @@ def test_a_pairs_sides_are_shuffled_and_its_label_is_put_back(api, store):
         sides[side] += 1
         assert item["messages"][0]["content"] == "Asked."
         progress = label(api, item["id"], side).json()
+    assert get(api, f"labels/items/{item['id']}") == item
     assert (sides.keys(), sides.total()) == ({"A", "B"}, 30)
     assert progress["calibration"]["confusion"]["A"] == {"A": 15, "B": 15, "tie": 0}
     lost = [delivery.sample for delivery in api.queue.poll(100, 0)]

@@ -20,6 +20,11 @@ def router(review: Review) -> APIRouter:
         """A random sample of the past week, without the verdict or the arm. `skip` takes ids."""
         return review.next_items(mode, limit, skip or ())
 
+    @routes.get("/api/labels/items/{item_id}")
+    def item(item_id: str) -> Item:
+        """An item again, to correct its label."""
+        return review.item(item_id)
+
     @routes.post("/api/labels")
     def add(label: NewLabel) -> Progress:
         """A failed answer, or a pair that the candidate lost, also becomes a regression case."""

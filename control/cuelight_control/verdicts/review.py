@@ -115,12 +115,14 @@ class Review:
             return [self._blind(judged) for judged in with_texts(self._store, drawn, text_since)[:limit]]
         return []
 
+    def item(self, item_id: str) -> Item:
+        """As it was shown, labelled since or not."""
+        return self._blind(self._find(item_id))
+
     def add(self, new: NewLabel) -> Progress:
         """A second label on an item replaces the first."""
-        scores = self._store.select(_Drawn, _ONE, id=new.id, at_ms=minted_at_ms(new.id))
-        if not (found := with_texts(self._store, scores, text_since_ms(self._privacy))):
-            raise UserError("this id names nothing that can be reviewed; its text may have expired")
-        score = scores[0]
+        judged = self._find(new.id)
+        score = judged.score
         meanings = self._meanings(score)
         if new.label not in meanings:
             raise UserError(f"this item takes one of the labels {', '.join(meanings)}")
@@ -131,7 +133,7 @@ class Review:
         fields = asdict(score) | vars(series) | {"label": outcome, "at_ms": now_ms()}
         self._store.insert("labels", [convert(fields, Label)])
         if outcome in (Outcome.FAIL, Outcome.LOSS):
-            self._outbox.put({}, [self._for_the_feed(found[0], new)])
+            self._outbox.put({}, [self._for_the_feed(judged, new)])
         return self.progress(score.mode)
 
     def progress(self, mode: Mode) -> Progress:
@@ -140,6 +142,13 @@ class Review:
         labels = recent_labels(self._store, mode, standing.series, at_ms) if standing.series else []
         this_week = sum(label.at_ms >= at_ms - _WEEK_MS for label in labels)
         return Progress(this_week, WEEKLY_TARGET, calibrate(mode, labels), standing)
+
+    def _find(self, item_id: str) -> Judged:
+        if ID_PATTERN.fullmatch(item_id):
+            scores = self._store.select(_Drawn, _ONE, id=item_id, at_ms=minted_at_ms(item_id))
+            for judged in with_texts(self._store, scores, text_since_ms(self._privacy)):
+                return judged
+        raise UserError("this id names nothing that can be reviewed; its text may have expired")
 
     def _candidate_is_first(self, score: Score) -> bool:
         return bool(hmac.digest(self._secret, f"review {score.exchange}".encode(), "sha256")[0] & 1)
