@@ -1,44 +1,92 @@
-"""Who may use the admin port."""
+"""Who may use the admin port.
 
-import hmac
+The API takes the admin token. The console takes the token or a session, which opens nothing else. With no
+token configured, both serve only this machine's own callers.
+"""
+
+from base64 import b64decode
+from contextlib import suppress
+from urllib.parse import urlencode
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cuelight_control.api.sessions import Sessions, session_of
 from cuelight_core.loopback import is_local_caller
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
+MAX_ANONYMOUS_BYTES = 16 * 1024
+SIGN_IN = "/sign-in"
 
 _OPEN_PATHS = ("/healthz", "/readyz", "/metrics")  # They hold no text.
 _FLEET_PATHS = "/fleet/"  # They have a token and a size limit of their own.
-
-
-def refusal(headers: Headers, token: str | None) -> JSONResponse | None:
-    if token is None:
-        if not is_local_caller(headers.get("host", ""), headers.get("origin", "")):
-            return _refuse(
-                403, "with no admin.token_env, the admin port serves only this machine's own callers"
-            )
-    elif not hmac.compare_digest(headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
-        return _refuse(401, "the admin token is missing or wrong; commands read it from CUELIGHT_ADMIN_TOKEN")
-    if "transfer-encoding" in headers:
-        return _refuse(411, "send the body with a content-length")
-    if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        return _refuse(413, f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")
-    return None
-
-
-def _refuse(status: int, detail: str) -> JSONResponse:
-    return JSONResponse({"detail": detail}, status, {"www-authenticate": "Bearer"} if status == 401 else None)
+_API_PATHS = ("/api/", "/openapi.json")
+_SIGN_IN_PATHS = (SIGN_IN, "/static/")
+# Flagger's webhooks cannot set a header. Browsers replay Basic credentials, so they open nothing that acts.
+_BASIC_PATH = "/api/rollout/verdict"
 
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app = app
-        self._token = token
+        self._sessions = None if token is None else Sessions(token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["sessions"] = self._sessions
         guarded = scope["path"] not in _OPEN_PATHS and not scope["path"].startswith(_FLEET_PATHS)
-        refused = refusal(Headers(scope=scope), self._token) if guarded else None
+        refused = self._refusal(Request(scope)) if guarded else None
         await (refused or self._app)(scope, receive, send)
+
+    def _refusal(self, request: Request) -> Response | None:
+        path, headers, sessions = request.scope["path"], request.headers, self._sessions
+        is_api, most_bytes = path.startswith(_API_PATHS), MAX_BODY_BYTES
+        if sessions is None:
+            if not is_local_caller(headers.get("host", ""), headers.get("origin", "")):
+                return _refuse(
+                    403, "with no admin.token_env, the admin port serves only this machine's own callers"
+                )
+        elif not sessions.is_token(_given_token(headers, path)):
+            if is_api:
+                return _refuse(
+                    401, "the admin token is missing or wrong; commands read it from CUELIGHT_ADMIN_TOKEN"
+                )
+            if path.startswith(_SIGN_IN_PATHS):
+                most_bytes = MAX_ANONYMOUS_BYTES
+            elif not sessions.use(session_of(request)):
+                return _to_sign_in(request)
+        if not is_api and request.method not in ("GET", "HEAD") and not _is_from_own_page(headers):
+            return _refuse(403, "the console takes forms only from its own pages; scripts use /api")
+        if "transfer-encoding" in headers:
+            return _refuse(411, "send the body with a content-length")
+        if int(headers.get("content-length", 0)) > most_bytes:
+            return _refuse(413, f"the body is over the limit of {most_bytes:,} bytes")
+        return None
+
+
+def _given_token(headers: Headers, path: str) -> str:
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+    if scheme == "Basic" and path == _BASIC_PATH:
+        with suppress(ValueError):
+            return b64decode(credentials).decode().partition(":")[2]
+    return credentials if scheme == "Bearer" else ""
+
+
+def _is_from_own_page(headers: Headers) -> bool:
+    """No page can forge these. Browsers send the first only over HTTPS and to loopback."""
+    if site := headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return headers.get("origin") in [f"{scheme}://{headers.get('host')}" for scheme in ("http", "https")]
+
+
+def _to_sign_in(request: Request) -> Response:
+    if "hx-request" in request.headers:
+        return Response(status_code=401, headers={"hx-refresh": "true"})
+    wanted = f"{request.scope['path']}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
+    query = f"?{urlencode({'next': wanted})}" if request.method == "GET" and wanted != "/" else ""
+    return RedirectResponse(SIGN_IN + query, 303)
+
+
+def _refuse(status: int, detail: str) -> JSONResponse:
+    return JSONResponse({"detail": detail}, status, {"www-authenticate": "Bearer"} if status == 401 else None)

@@ -1,0 +1,38 @@
+"""The console: pages that the admin port draws from the same queries and actions as its API.
+
+Pages are plain HTML, and actions are plain forms. Script adds live updates, keys and local times. Charts are
+SVG from the server, since the content security policy allows no inline style.
+"""
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from cuelight_control.api.guard import SIGN_IN
+from cuelight_control.console.pages import cases, compare, exchanges, overview, review, rollout, sign_in
+from cuelight_control.console.rendering import Services, page, static_routes
+from cuelight_control.rollout import Controller
+from cuelight_core.config import Config
+from cuelight_core.queue import Outbox
+
+
+def router(controller: Controller, outbox: Outbox, secret: bytes) -> APIRouter:
+    async def note_rollout(request: Request) -> None:
+        """Every page's header shows it. It is read here, on the loop that the controller belongs to."""
+        request.scope["rollout"] = controller.status()
+
+    routes, services = static_routes(), Services(controller, outbox, secret)
+    routes.include_router(sign_in.router())
+    for each in (overview, rollout, compare, exchanges, review, cases):
+        routes.include_router(each.router(services), dependencies=[Depends(note_rollout)])
+    return routes
+
+
+def signpost(config: Config) -> APIRouter:
+    """For a process that has no controller, and so no console."""
+    routes = static_routes()
+
+    @routes.get("/")
+    @routes.get(SIGN_IN)
+    async def elsewhere(request: Request) -> Response:
+        return page(request, "elsewhere", url=config.control.url)
+
+    return routes

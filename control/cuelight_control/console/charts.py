@@ -1,0 +1,91 @@
+"""The geometry of charts, which templates draw as SVG. Both axes run from 0 to 100."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from cuelight_control.rollout.readings import Reading
+
+Series = Mapping[str, Sequence[float | None]]
+
+MARGIN_AT = 62
+_ROUND_TOPS = (1, 2, 3, 4, 5, 6, 8, 10)
+
+
+@dataclass(frozen=True)
+class Chart:
+    stacked: bool
+    paths: dict[str, str]
+    ticks: tuple[str, str, str]  # From the top down.
+    readouts: dict[str, list[str]]  # Each step's value, for the pointer.
+
+
+def draw_chart(series: Series, show: Callable[[float | None], str], *, stacked: bool) -> Chart | None:
+    """Amounts stack up as bars, and rates are lines. None if no value is known."""
+    steps = [[value for value in step if value is not None] for step in zip(*series.values(), strict=True)]
+    if not any(steps):
+        return None
+    top = _round_up(max(sum(step) if stacked else max(step, default=0) for step in steps))
+    heights = {key: [v if v is None else 100 * v / top for v in values] for key, values in series.items()}
+    return Chart(
+        stacked=stacked,
+        paths=_bars(heights, len(steps)) if stacked else {key: _line(each) for key, each in heights.items()},
+        ticks=(show(top), show(top / 2), show(0)),
+        readouts={key: list(map(show, values)) for key, values in series.items()},
+    )
+
+
+def _round_up(most: float) -> float:
+    if most <= 0:
+        return 1
+    size = 10.0 ** math.floor(math.log10(most))
+    return size * min(_ROUND_TOPS, key=lambda top: (size * top < most, top))
+
+
+def _bars(heights: Series, steps: int) -> dict[str, str]:
+    width, floors, paths = 100 / steps, [100.0] * steps, {}
+    for key, values in heights.items():
+        bars = []
+        for step, height in enumerate(values):
+            if height:
+                corner = f"M{(step + 0.1) * width:.2f} {floors[step]:.1f}"
+                bars.append(f"{corner}v-{height:.1f}h{0.8 * width:.2f}v{height:.1f}z")
+                floors[step] -= height
+        paths[key] = "".join(bars)
+    return paths
+
+
+def _line(heights: Sequence[float | None]) -> str:
+    """Broken where nothing is known. `h0` makes a lone point show as a dot."""
+    return "".join(
+        ("L{:.2f} {:.1f}" if step and heights[step - 1] is not None else "M{:.2f} {:.1f}h0").format(
+            (step + 0.5) * 100 / len(heights), 100 - height
+        )
+        for step, height in enumerate(heights)
+        if height is not None
+    )
+
+
+@dataclass(frozen=True)
+class Interval:
+    lower: float
+    difference: float
+    upper: float
+    zero: float
+
+
+def draw_interval(gate: Reading) -> Interval | None:
+    """Every gate's margin lies at `MARGIN_AT`, so that one line decides them all.
+
+    Distance from it is counted in margins, and compressed further out, so that nothing leaves the frame.
+    """
+    lower, difference, upper, margin = gate.lower, gate.difference, gate.upper, gate.margin
+    if lower is None or difference is None or upper is None or margin is None:
+        return None
+    unit = abs(margin) or upper - lower or 1
+
+    def place(value: float) -> float:
+        away = math.atan(0.8 * (value - margin) / unit) / (math.pi / 2)
+        return round(MARGIN_AT + away * (MARGIN_AT if away < 0 else 100 - MARGIN_AT), 1)
+
+    return Interval(place(lower), place(difference), place(upper), place(0))

@@ -1,0 +1,54 @@
+// Dialogs, keys and forms.
+
+const FIELDS = "input, textarea, select";
+let isLeaving = false;
+
+addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-opens]");
+  if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (target.closest("[data-closes]")) target.closest("dialog").close();
+  document.querySelectorAll(".menu[open]").forEach((menu) => (menu.open = menu.contains(target)));
+});
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  if (event.target.matches(FIELDS)) {
+    if (event.key === "Escape") event.target.blur();
+    return;
+  }
+  const key = event.key.toLowerCase();
+  if (key === "j" || key === "k") return moveFocus(key === "j" ? 1 : -1);
+  const selector = `[data-key="${CSS.escape(key)}"]`;
+  const control = event.target.closest("[data-stop]")?.querySelector(selector) ?? document.querySelector(selector);
+  // A held key must not label items that nobody has read.
+  if (!control || event.repeat) return;
+  event.preventDefault();
+  if (control.matches(FIELDS)) control.focus();
+  else control.click();
+});
+
+function moveFocus(by) {
+  const stops = [...document.querySelectorAll("[data-stop]")];
+  const next = stops[stops.indexOf(document.activeElement.closest("[data-stop]")) + by];
+  next?.focus({ preventScroll: true });
+  next?.scrollIntoView({ block: next.matches("article") ? "start" : "nearest" });
+}
+
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (isLeaving) event.preventDefault();
+  isLeaving = true;
+  setTimeout(() => (isLeaving = false), 3000);
+});
+
+// Blank filters stay out of the URL.
+document.querySelector("[data-tidy]")?.addEventListener("formdata", ({ formData }) => {
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+});
+
+// A notice of what was done belongs to this visit, and not to a reload or a shared link.
+const url = new URL(location);
+if (url.searchParams.has("done")) {
+  url.searchParams.delete("done");
+  history.replaceState(null, "", url);
+}

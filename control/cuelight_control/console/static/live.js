@@ -1,0 +1,43 @@
+// Keeps [data-live] elements fresh. htmx morphs them, so focus and scroll stay where they are.
+
+// A slow query is repeated less often, so that an open tab cannot keep the store busy.
+const REST_PER_WAIT = 15;
+const MOST_REST_MS = 60_000;
+
+const isInUse = () => document.querySelector("dialog[open]") || getSelection().type === "Range";
+const stale = document.getElementById("stale");
+const failing = new Set();
+
+function keepFresh(element) {
+  const leastMs = element.dataset.live * 1000;
+  let began = 0;
+  let due = "lazy" in element.dataset ? 0 : performance.now() + leastMs;
+
+  function refreshIfDue() {
+    if (performance.now() < due || document.hidden || isInUse()) return;
+    [began, due] = [performance.now(), Infinity];
+    htmx.trigger(element, "refresh");
+  }
+
+  element.addEventListener("htmx:after:request", (event) => {
+    const { response, text } = event.detail.ctx;
+    if (response.status === 401) return; // htmx reloads, which leads to the sign-in page.
+    if (response.status !== 200 || isInUse()) return event.preventDefault();
+    const beacon = new DOMParser().parseFromString(text, "text/html").getElementById("beacon");
+    const shown = document.getElementById("beacon");
+    if (beacon && !shown.isEqualNode(beacon) && !shown.matches(":focus-within")) shown.replaceWith(beacon);
+  });
+
+  element.addEventListener("htmx:finally:request", (event) => {
+    const now = performance.now();
+    due = now + Math.max(leastMs, Math.min(REST_PER_WAIT * (now - began), MOST_REST_MS));
+    failing[event.detail.ctx.response?.status === 200 ? "delete" : "add"](element);
+    stale.hidden = !failing.size;
+  });
+
+  htmx.process(element); // It may not have got this far by itself.
+  setInterval(refreshIfDue, 250);
+  refreshIfDue();
+}
+
+addEventListener("load", () => document.querySelectorAll("[data-live]").forEach(keepFresh));
