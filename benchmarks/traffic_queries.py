@@ -4,6 +4,7 @@ python benchmarks/traffic_queries.py FOLDER [--rows 10000000] [--days 30]
 """
 
 import argparse
+import asyncio
 import time
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from cuelight_core.clock import DAY_MS, now_ms
 from cuelight_core.config import Config
 from cuelight_core.privacy import Redactor
 from cuelight_core.store import Store
+from cuelight_core.tasks import spawn
 
 BATCH = 250_000
 
@@ -60,14 +62,14 @@ def generate(store: Store, rows: int, days: float) -> None:
     )
 
 
-def timed(store: Store, name: str, work, repeats: int = 3) -> None:
+def timed(store: Store, name: str, work) -> None:
     runs = []
-    for _ in range(repeats):
+    for _ in range(3):
         store.execute("SYSTEM DROP QUERY CONDITION CACHE")  # Or a repeat would skip what found nothing.
         wall, cpu = time.perf_counter(), time.process_time()
         work()
         runs.append((time.perf_counter() - wall, time.process_time() - cpu))
-    wall, cpu = sorted(runs)[repeats // 2]
+    wall, cpu = sorted(runs)[1]
     print(f"{name:<42}{wall * 1000:>8,.0f} ms{cpu * 1000:>8,.0f} ms of CPU", flush=True)
 
 
@@ -98,21 +100,26 @@ def time_queries(store: Store) -> None:
 
 
 def time_late_signals(store: Store) -> None:
+    """The real loop. Its cost is that of the whole process, less what the inserts take alone."""
     store.execute("INSERT INTO progress SELECT arrayJoin(['thorough', 'calls']), {now:Int64}", now=now_ms())
     job = LateSignals(store, Config.model_validate({"rollout": {"settle_seconds": 10}}))
-    first, seconds, cpu = now_ms() * 4, 40, 0.0
-    for second in range(seconds):
-        began = time.monotonic()
-        store.execute(
-            EXCHANGES, start_ms=now_ms(), gap_ms=0.5, first=first + second * 2000, rows=2000, live=True
-        )
+
+    async def cpu_ms_a_second(seconds: int, rows: int) -> float:
         before = time.process_time()
-        job.step()
-        cpu += time.process_time() - before
-        time.sleep(max(began + 1 - time.monotonic(), 0))
-    print(f"late signals at 2,000 requests a second: {cpu / seconds * 1000:.0f} ms of CPU a second")
-    job.step(ahead_ms=60_000)
-    timed(store, "late signals, an idle step", job.step, repeats=9)
+        for _ in range(seconds):
+            second = {"start_ms": now_ms(), "gap_ms": 0.5, "first": now_ms() * 4, "rows": rows, "live": True}
+            inserts = [asyncio.to_thread(store.execute, EXCHANGES, **second)] if rows else []
+            await asyncio.gather(asyncio.sleep(1), *inserts)
+        return (time.process_time() - before) / seconds * 1000
+
+    async def measure() -> None:
+        alone = await cpu_ms_a_second(10, 2000)
+        spawn(job.run(), "late signals")
+        print(f"at 2,000 requests a second: {await cpu_ms_a_second(40, 2000) - alone:.0f} ms of CPU a second")
+        await asyncio.to_thread(job.step, ahead_ms=60_000)
+        print(f"idle, with the store's own work: {await cpu_ms_a_second(10, 0):.0f} ms of CPU a second")
+
+    asyncio.run(measure())
 
 
 if __name__ == "__main__":

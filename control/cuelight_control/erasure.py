@@ -165,8 +165,8 @@ def _not_reached(config: Config) -> Iterator[str]:
     if config.clickhouse:
         yield "ClickHouse's replaced files, which no query reads: the server deletes them within minutes"
     if config.kafka:
-        days = config.privacy.text_days
-        yield f"Kafka's log and dead letters: workers skip these samples, which expire in {days} days"
+        days = min(config.kafka.retention_days, config.privacy.text_days)
+        yield f"Kafka's log and dead letters: workers skip these samples, which expire in {days:g} days"
     if config.kafka or config.clickhouse or config.control.token_env:
         yield "other sidecars' memory and outboxes: what they deliver later is removed within ten minutes"
         yield "regression files on other machines: run `cuelight cases sync` there"

@@ -1,9 +1,12 @@
+import asyncio
+
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from msgspec import structs
 
 from cuelight_control.api import exchanges, traffic
+from cuelight_control.rollout.funnel import Funnel
 from cuelight_control.traffic import listing, slices
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.privacy import Redactor, hash_id
@@ -17,7 +20,7 @@ SECRET = b"s" * 32
 def client(store):
     app = FastAPI()
     app.include_router(exchanges.router(store, PrivacyConfig(), SECRET))
-    app.include_router(traffic.router(store))
+    app.include_router(traffic.router(store, lambda: asyncio.sleep(0, Funnel(seen=3))))
     return TestClient(app)
 
 
@@ -85,6 +88,7 @@ def test_the_summary_ignores_duplicates(store, api):
         "dropped_by_reason": {"disk_full": 7},
     }
     assert expected.items() <= api("summary").items()
+    assert api("summary")["funnel"]["seen"] == 3
     store.insert("exchanges", [exchange(), exchange(3 * 86400)])
     assert [api("summary")["exchanges"] for _ in range(2)] == [4, 4]
 
@@ -112,10 +116,14 @@ def test_each_filter_picks_its_exchange(store, api):
         ("conversation", "talk"): exchange(conversation=hash_id(SECRET, "talk")),
         ("user", "abc"): exchange(user="abc"),
         ("shadows", "true"): exchange(shadow_of="x"),
+        ("verdict", "fail"): exchange(),
         ("since", "30s"): exchange(1),
         ("until", "1h"): exchange(7200),
     }
     store.insert("exchanges", picks.values())
+    store.insert(
+        "scores", [score_of(picks["verdict", "fail"]), score_of(picks["tag", "faq"], outcome="pass")]
+    )
     for (name, value), row in picks.items():
         assert listed(api, **{name: value}) == [row.id], name
 
@@ -129,6 +137,8 @@ def test_text_is_searched_page_by_page_and_an_address_finds_its_stand_in(store, 
     store.insert("dialogs", map(dialog_of, rows, questions))
     assert listed(api, text='"Заказ"') == [rows[0].id, rows[-1].id]
     assert listed(api, text="ada@lovelace.org") == [rows[-2].id]
+    store.insert("exchanges", [exchange(3.5)])
+    assert listed(api, with_text=True) == [row.id for row in rows]
     assert api("exchanges", limit=1)["exchanges"][0]["question"] == questions[0]
 
 
@@ -144,7 +154,7 @@ def test_a_slice_keeps_unknown_apart_from_zero(store, api):
     rows = [
         exchange(latency_ms=300, first_token_ms=100, output_tokens=11, cost_usd=0.5, signals=["refusal"]),
         exchange(latency_ms=100, cost_usd=0.25, usage_estimated=True),
-        exchange(latency_ms=200),
+        exchange(latency_ms=200, signals=["no_tool_used"]),
         exchange(latency_ms=9000, error="timeout"),
         exchange(error="client_left"),
         exchange(model="local"),
@@ -164,6 +174,7 @@ def test_a_slice_keeps_unknown_apart_from_zero(store, api):
         1,
     ]
     assert [local[name] for name in ("cost_usd", "input_tokens", "conversations")] == [None] * 3
+    assert busy["flagged_rate"] == 0.2
     assert local["first_token_ms"] == {"p50": None, "p95": None}
 
 

@@ -11,11 +11,7 @@ from cuelight_control.traffic import Slices, Slicing, Summary, Totals, read_seri
 from cuelight_core.store import Store
 
 
-async def _no_funnel() -> Funnel:
-    return Funnel()
-
-
-def router(store: Store, funnel: Callable[[], Awaitable[Funnel]] = _no_funnel) -> APIRouter:
+def router(store: Store, funnel: Callable[[], Awaitable[Funnel]]) -> APIRouter:
     routes = APIRouter(tags=["traffic"])
     totals = Totals(store)
 

@@ -48,13 +48,13 @@ class _ToolTurn(Struct):
 
 
 def reactions(store: Store, window: Window, reaches_ms: Sequence[int]) -> Iterator[Fact]:
-    columns = "SELECT at_ms, previous_answer_key, reactions FROM exchanges"
-    reacts = "notEmpty(reactions) AND previous_answer_key != 0 AND empty(shadow_of)"
     found = store.select(
         _Reaction,
-        f"""{columns} WHERE {ARRIVED} AND {reacts} UNION ALL
-        {columns} WHERE at_ms >= {{oldest_ms:Int64}} AND NOT ({ARRIVED}) AND {reacts}
-            AND previous_answer_key IN (SELECT arrayJoin([answer_key, response_key]) {_NEW_ROWS})""",
+        f"""SELECT at_ms, previous_answer_key, reactions FROM exchanges
+        WHERE at_ms >= {{oldest_ms:Int64}} AND notEmpty(reactions) AND previous_answer_key != 0
+        AND empty(shadow_of) AND (({ARRIVED})
+            OR previous_answer_key IN (SELECT arrayJoin([answer_key, response_key]) {_NEW_ROWS}))
+        SETTINGS use_skip_indexes = 0""",
         **window._asdict(),
     )
     moments = [(each.previous_answer_key, each.at_ms) for each in found]

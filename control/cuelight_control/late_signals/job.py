@@ -1,6 +1,7 @@
 """Follows the store's arrivals, and writes each fact into its exchange's record."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NoReturn
@@ -25,13 +26,16 @@ _WINDOW_ROWS = 200_000
 _QUICK_LAG_MS = 1500
 _THOROUGH_LAG_MS = 30_000
 _NEAR_MS = 15 * 60_000
+_REST_PER_WORK = 25
+_MAX_REST_SECONDS = 4
 
 # Files are dated to the second. While none is written, this is the only query.
 _CLOCK = """SELECT toUnixTimestamp64Milli(now64()) AS now_ms,
     (toInt64(max(modification_time)) + 2) * 1000 AS changed_ms
     FROM system.parts WHERE database = currentDatabase() AND table IN ('exchanges', 'feedback')"""
 _ARRIVALS = f"""SELECT count() AS rows, min(at_ms) AS oldest_ms,
-    (SELECT count() FROM feedback WHERE {ARRIVED}) AS remarks FROM exchanges WHERE {ARRIVED}"""
+    (SELECT count() FROM feedback WHERE {ARRIVED}) AS remarks
+    FROM exchanges WHERE {ARRIVED} AND at_ms >= {{horizon_ms:Int64}}"""
 _END_OF_WINDOW = f"""SELECT stored_at_ms FROM exchanges WHERE {ARRIVED}
     ORDER BY stored_at_ms LIMIT 1 OFFSET {{rows:UInt32}}"""
 
@@ -51,7 +55,7 @@ class _Pass:
     lag_ms: int
     every_ms: int
     resumes_from: str  # A job in `progress`.
-    saves: bool = False
+    is_complete: bool = True  # Or it keeps to recent exchanges, and saves no progress.
     done_to_ms: int = 0
 
 
@@ -63,15 +67,21 @@ class LateSignals:
         settle_ms = int(config.rollout.settle_seconds * 1000)
         self._calls_reach_ms = settle_ms + 4 * _NEAR_MS
         self._passes = (
-            _Pass(self._quick, _QUICK_LAG_MS, every_ms=1, resumes_from="thorough"),
-            _Pass(self._thorough, _THOROUGH_LAG_MS, _THOROUGH_LAG_MS, "thorough", saves=True),
-            _Pass(self._calls, settle_ms + _QUICK_LAG_MS, min(settle_ms // 60, 5000), "calls", saves=True),
+            _Pass(self._quick, _QUICK_LAG_MS, every_ms=1, resumes_from="thorough", is_complete=False),
+            _Pass(self._thorough, _THOROUGH_LAG_MS, _THOROUGH_LAG_MS, "thorough"),
+            _Pass(self._calls, settle_ms + _QUICK_LAG_MS, min(settle_ms // 60, 5000), "calls"),
         )
         self._series = Slices([each.model for each in config.candidates.values() if each.model], ())
         self._resumed = False
 
     async def run(self) -> NoReturn:
-        await repeat(lambda: asyncio.to_thread(self.step), 1, "late signals")
+        await repeat(self._step_and_rest, 1, "late signals")
+
+    async def _step_and_rest(self) -> None:
+        # Most of a step's cost is per query, not per row, so under load fewer and larger windows are cheaper.
+        began = time.monotonic()
+        await asyncio.to_thread(self.step)
+        await asyncio.sleep(min((time.monotonic() - began) * _REST_PER_WORK, _MAX_REST_SECONDS))
 
     def step(self, ahead_ms: int = 0) -> None:
         """One window of each pass that is due, by the store's clock plus `ahead_ms`."""
@@ -90,7 +100,8 @@ class LateSignals:
         self._resumed = True
 
     def _advance(self, each: _Pass, until_ms: int) -> None:
-        span = {"after_ms": each.done_to_ms, "until_ms": until_ms}
+        horizon_ms = 0 if each.is_complete else until_ms - _NEAR_MS
+        span = {"after_ms": each.done_to_ms, "until_ms": until_ms, "horizon_ms": horizon_ms}
         [new] = self._store.select(dict[str, int], _ARRIVALS, **span)
         if new["rows"] > _WINDOW_ROWS:
             for last in self._store.select(dict[str, int], _END_OF_WINDOW, rows=_WINDOW_ROWS, **span):
@@ -98,7 +109,7 @@ class LateSignals:
         if new["rows"] or new["remarks"]:
             oldest_ms = new["oldest_ms"] if new["rows"] else until_ms
             self._apply(each.find(Window(each.done_to_ms, until_ms, oldest_ms)))
-            if each.saves:
+            if each.is_complete:
                 self._store.insert("progress", [_Progress(each.resumes_from, until_ms)])
         each.done_to_ms = until_ms
 
@@ -107,9 +118,10 @@ class LateSignals:
         yield from facts.feedback(self._store, window, [_NEAR_MS])
 
     def _thorough(self, window: Window) -> Iterator[Fact]:
+        # First, since the turn that follows a call may itself say that it got no result.
+        yield from facts.answered_after_all(self._store, window, self._calls_reach_ms)
         yield from facts.reactions(self._store, window, [_NEAR_MS, DAY_MS])
         yield from facts.feedback(self._store, window, [_NEAR_MS, FEEDBACK_REACH_MS])
-        yield from facts.answered_after_all(self._store, window, self._calls_reach_ms)
 
     def _calls(self, window: Window) -> Iterator[Fact]:
         return facts.unanswered_calls(self._store, window)

@@ -10,6 +10,9 @@ from cuelight_core.records.exchange import Arm, Cause, Signal
 
 END_OF_TIME_MS = 2**48
 
+# Most good answers in an app with tools use none, so that signal alone flags nothing.
+FLAGGED = f"length(signals) > has(signals, '{Signal.NO_TOOL_USED}')"
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -42,6 +45,7 @@ class Filter(BaseModel):
     language: str | None = None
     rollout: str | None = None
     signal: Signal | Literal["any"] | None = None
+    """`any` leaves out `no_tool_used`."""
     error: Cause | Literal["any"] | None = None
     shadows: bool = False
     """Mirrored calls instead of clients' requests."""
@@ -55,7 +59,7 @@ class Filter(BaseModel):
             if getattr(self, column) is not None:
                 terms.append(f"{column} = {{{column}:String}}")
         if self.signal:
-            terms.append("notEmpty(signals)" if self.signal == "any" else "has(signals, {signal:String})")
+            terms.append(FLAGGED if self.signal == "any" else "has(signals, {signal:String})")
         if self.error:
             terms.append("error IS NOT NULL" if self.error == "any" else "error = {error:String}")
         return " AND ".join(terms)

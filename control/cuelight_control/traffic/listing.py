@@ -11,6 +11,7 @@ from cuelight_control.traffic.keys import BY_IDS, keyed
 from cuelight_core.privacy import Redactor, hash_id
 from cuelight_core.records.exchange import StoredDialog, decode_dialog
 from cuelight_core.records.ids import ID_PATTERN, minted_at_ms
+from cuelight_core.records.score import Outcome
 from cuelight_core.store import Store
 
 # No index finds a substring, so one page searches this many dialogs and leaves the rest to the next.
@@ -23,8 +24,12 @@ class Search(Filter):
     """The app's id, or its hash as records show it."""
     user: str | None = None
     """The app's id, or its hash as records show it."""
+    verdict: Outcome | None = None
+    """What the judge said. Those of pairs belong to shadows."""
     text: Annotated[str, Field(max_length=500)] = ""
     """Words in the kept text, in any letter case."""
+    with_text: bool = False
+    """Only exchanges whose text is kept."""
     before: Annotated[str, Field(pattern=f"^{ID_PATTERN.pattern}$")] = "f" * 32
     """The `next` of the page before."""
     limit: Annotated[int, Field(ge=1, le=500)] = 50
@@ -51,8 +56,13 @@ def list_exchanges(
             terms.append(f"{name} IN {{{name}:Array(String)}}")
             parameters[name] = [given, hash_id(secret, given)]
     parameters["before_ms"] = minted_at_ms(search.before)
+    if search.verdict:
+        terms.append(
+            """(at_ms, id) IN (SELECT at_ms, exchange FROM scores FINAL
+            WHERE at_ms >= {since:Int64} AND at_ms < {until:Int64} AND outcome = {verdict:String})"""
+        )
     unsearched = None
-    if search.text:
+    if search.text or search.with_text:
         parameters["since"] = max(search.since, text_since_ms)
         if edge_ms := _edge_of_search(store, parameters):
             parameters["since"], unsearched = edge_ms, f"{edge_ms:012x}".ljust(32, "0")

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cuelight_control.traffic.filters import Filter
+from cuelight_control.traffic.filters import FLAGGED, Filter
 from cuelight_core.records.exchange import Cause, Signal
 from cuelight_core.store import Store
 
@@ -61,6 +61,8 @@ class Slice(BaseModel):
     errors: int
     """A client that left is not one."""
     error_rate: float
+    flagged_rate: float
+    """Any signal but `no_tool_used`."""
     signal_rates: dict[Signal, float]
     latency_ms: Spread
     first_token_ms: Spread
@@ -101,6 +103,7 @@ _FIGURES = ", ".join(
         "requests": "count() * {one_in:UInt32}",
         "errors": f"countIf(error != '{Cause.CLIENT_LEFT}') * {{one_in:UInt32}}",
         "error_rate": "the_errors / the_requests",
+        "flagged_rate": f"avg({FLAGGED})",
         "signal_rates": f"map({', '.join(f'{s.value!r}, avg(has(signals, {s.value!r}))' for s in Signal)})",
         "latency_ms": _spread("latency_ms", "error IS NULL"),
         "first_token_ms": _spread("assumeNotNull(first_token_ms)", "first_token_ms IS NOT NULL"),
@@ -117,8 +120,6 @@ _FIGURES = ", ".join(
         "unpriced": "countIf(cost_usd IS NULL AND error IS NULL AND api != 'other') * {one_in:UInt32}",
     }.items()
 )
-
-_BAD_AT_THE_END = [signal.value for signal in Signal if signal is not Signal.NO_TOOL_USED]
 
 
 def read_slices(store: Store, picked: Slicing) -> Slices:
@@ -179,7 +180,7 @@ def _read_conversations(store: Store, picked: Slicing, one_in: int) -> dict[str,
                 max(has(signals, '{Signal.ESCALATION}')) AS handed_over,
                 max(has(signals, '{Signal.ABANDONED}'))
                     OR argMax(ifNull(error, '') = '{Cause.CLIENT_LEFT}', at_ms) AS left,
-                argMax(error IS NULL AND NOT hasAny(signals, {_BAD_AT_THE_END}), at_ms) AS ended_well,
+                argMax(error IS NULL AND NOT ({FLAGGED}), at_ms) AS ended_well,
                 (ended_well AND NOT left AND NOT handed_over) OR conversation IN (
                     SELECT conversation FROM feedback WHERE event = 'solved' AND at_ms >= {{since:Int64}}
                 ) AS good
