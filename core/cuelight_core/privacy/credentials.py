@@ -115,7 +115,7 @@ def _holds_a_secret(field: re.Match[str], value: str) -> bool:
 def swap_query_values(message: str, stand_ins: StandIns) -> str:
     """For an error that quotes the request's URL: a gateway may take its key under any name."""
     return _QUERY_VALUE.sub(
-        lambda match: match[1] + _secret(message, *match.span(2), stand_ins).stand_in, message
+        lambda match: match[1] + _secret(message, match.start(2), match.end(2), stand_ins).stand_in, message
     )
 
 
