@@ -176,9 +176,10 @@ def test_an_erased_users_samples_are_neither_judged_nor_kept(rig, store, calls):
     assert len(calls) == 2
 
 
-def test_a_judge_outage_is_waited_out(rig, calls):
+def test_a_judge_outage_is_waited_out_and_logged_once(rig, calls, caplog):
     worker = rig(lambda call: Reply(status=503) if len(calls) <= 2 else fair_judge(call), attempts=1)
     assert outcomes(worker.work_off([single()])) == {"pass": 1}
+    assert caplog.text.count("gave no verdict (server_error)") == 1
 
 
 def test_a_judge_that_stays_down_leaves_samples_unscored_and_fed(rig):

@@ -8,6 +8,8 @@ from cuelight_core.records.label import Comparison
 from cuelight_core.records.score import Mode, Outcome
 from cuelight_core.stats.agreement import cohens_kappa
 
+_ITEMS_FOR_A_BIAS = 10  # With fewer, a taste for length would be noise.
+
 # Reports name a pair's answers as a labels file does: A is the baseline's, and B the candidate's.
 CLASSES = {
     Mode.POINTWISE: {Outcome.PASS: "pass", Outcome.FAIL: "fail"},
@@ -74,9 +76,9 @@ def measure_agreement(mode: Mode, comparisons: Sequence[Comparison]) -> Agreemen
     )
 
 
-def _share(facts: Iterable[bool]) -> float | None:
+def _share(facts: Iterable[bool], at_least: int = 1) -> float | None:
     counts = Counter(facts)
-    return counts[True] / counts.total() if counts else None
+    return counts[True] / counts.total() if counts.total() >= at_least else None
 
 
 def _gap(first: float | None, second: float | None) -> float | None:
@@ -88,11 +90,12 @@ def _pair_length_bias(pairs: Sequence[Comparison]) -> float | None:
     unequal = [pair for pair in pairs if pair.answer_chars != pair.baseline_chars]
 
     def longer_wins(outcomes: Iterable[Outcome]) -> float | None:
-        return _share(
+        winner_is_longer = (
             (outcome == Outcome.WIN) == (pair.answer_chars > pair.baseline_chars)
             for pair, outcome in zip(unequal, outcomes, strict=True)
             if outcome != Outcome.TIE
         )
+        return _share(winner_is_longer, _ITEMS_FOR_A_BIAS)
 
     return _gap(longer_wins(pair.outcome for pair in unequal), longer_wins(pair.label for pair in unequal))
 
@@ -104,7 +107,7 @@ def _single_length_bias(answers: Sequence[Comparison]) -> float | None:
 
     def leniency(half: Sequence[Comparison]) -> float | None:
         return _gap(
-            _share(answer.outcome == Outcome.PASS for answer in half),
+            _share((answer.outcome == Outcome.PASS for answer in half), _ITEMS_FOR_A_BIAS),
             _share(answer.label == Outcome.PASS for answer in half),
         )
 

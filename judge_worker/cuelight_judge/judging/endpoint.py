@@ -1,6 +1,7 @@
 """The judge's server: bounded calls, retries, and the bill."""
 
 import asyncio
+import logging
 import math
 import time
 from dataclasses import dataclass
@@ -21,11 +22,14 @@ from cuelight_judge.judging.reply import NoVerdict, Reading, read_reply
 from cuelight_judge.pacing import Pause, backoff_seconds, retry_after_seconds
 from cuelight_judge.sdk import open_client
 
+log = logging.getLogger(__name__)
+
 # These say nothing about the sample and cost nothing, so it is worth waiting them out.
 _OUTAGES = frozenset({Unscored.UNREACHABLE, Unscored.RATE_LIMIT, Unscored.SERVER_ERROR, Unscored.AUTH})
 _FINAL = frozenset({Unscored.BUDGET, Unscored.BAD_REQUEST, Unscored.AUTH})
 _COMMAND_PATIENCE_SECONDS = 120  # How long a person at a terminal waits for a rate limit.
 _CHARS_PER_TOKEN = 4
+_WARN_EVERY_SECONDS = 300
 _REASON_OF_STATUS = {401: Unscored.AUTH, 403: Unscored.AUTH, 408: Unscored.TIMEOUT, 429: Unscored.RATE_LIMIT}
 
 
@@ -67,6 +71,7 @@ class Endpoint:
         self._has_schemas = True
         self.pause = Pause()
         self._in_flight = 0
+        self._quiet_until: dict[Unscored, float] = {}
 
     async def ask(self, question: Question, bill: Bill) -> Reading:
         """Raises the last `NoVerdict` once the attempts are used up."""
@@ -128,11 +133,18 @@ class Endpoint:
                 reading = read_reply(question, await self._send(question, with_schema, bill))
         except NoVerdict as failure:
             metrics.CALLS.labels(failure.reason).inc()
+            self._warn(failure.reason)
             raise
         finally:
             self._in_flight -= 1
         metrics.CALLS.labels(metrics.READ).inc()
         return reading
+
+    def _warn(self, reason: Unscored) -> None:
+        # The server's own words stay out of the log, since they can quote the dialog.
+        if self._allowance and time.monotonic() >= self._quiet_until.get(reason, 0):
+            self._quiet_until[reason] = time.monotonic() + _WARN_EVERY_SECONDS
+            log.warning("a call to the judge gave no verdict (%s); `cuelight check` shows its reply", reason)
 
     async def _send(self, question: Question, with_schema: bool, bill: Bill) -> Answer:
         try:

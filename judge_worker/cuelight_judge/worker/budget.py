@@ -25,6 +25,11 @@ _IDLE_SECONDS = 30  # An idle worker still looks now and then, for its metric.
 
 
 class Budget:
+    _own: Spend
+    _announced: Spend  # What the store has of it.
+    _others: Spend
+    _fresh_until: float
+
     def __init__(self, config: JudgeConfig, store: Store) -> None:
         self._config, self._store = config, store
         self._lock = asyncio.Lock()
@@ -79,6 +84,5 @@ class Budget:
 
     def _start_day(self, day_ms: int) -> None:
         self._own = Spend(day_ms=day_ms, worker=uuid.uuid4().hex)
-        self._announced: Spend = Spend()
-        self._others = Spend()
+        self._announced, self._others = Spend(), Spend()
         self._fresh_until = -math.inf
