@@ -5,11 +5,18 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from cuelight_cli.calibrating import save
 from cuelight_cli.scripted import Reply
 from cuelight_cli.scripted.judge import blocks
+from cuelight_core.calibration import judge_standing
+from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
+from cuelight_core.config.load import parse_config
 from cuelight_core.errors import UserError
+from cuelight_core.records.score import Mode
+from cuelight_core.store import open_store
 from cuelight_judge.calibrating import read_labels, try_judge
+from tests.support.clickhouse import ClickHouse
 from tests.support.command import cuelight
 from tests.support.corpus import corpus_rows
 from tests.support.judges import fair_judge, labelled_answers, labelled_pairs, verdict, write_rows
@@ -87,6 +94,13 @@ def test_a_judge_that_always_picks_the_first_answer_is_unusable_and_yields_no_wi
         ["0", "0", "20"],
         ["0", "0", "0"],
     ]
+
+
+def test_in_a_fleet_the_result_goes_straight_to_clickhouse(findings, tmp_path, cleanup):
+    server = cleanup.enter_context(ClickHouse(tmp_path / "clickhouse"))
+    config = parse_config(server.section(), tmp_path / "cuelight.toml", {})
+    assert save(config, None, findings(fair_judge, labelled_pairs())) == server.url
+    assert judge_standing(open_store(config), Mode.PAIRWISE, now_ms()).may_gate
 
 
 def test_a_judge_that_only_writes_prose_is_unusable(findings):
