@@ -7,7 +7,9 @@ from cuelight_control.rollout.evidence import Evidence
 from cuelight_control.rollout.gates import Gate, Kind
 from cuelight_control.rollout.readings import (
     ALPHA,
+    NO_DATA,
     RUNAWAY,
+    UNSETTLED,
     Reading,
     Verdict,
     compare,
@@ -113,8 +115,11 @@ def _shortfall(
         return None
     if not clusters:
         return Decision(None, f"No evidence yet at {stage_name(rollout.stage)}: waiting for traffic.")
-    if stuck := [reading for reading in unknown if reading.growth is None]:
-        return Decision(None, f"Not on course to pass {describe(stuck[0])}.")
+    stuck = [reading for reading in unknown if reading.growth is None]
+    if failing := [reading for reading in stuck if reading.note not in (NO_DATA, UNSETTLED)]:
+        return Decision(None, f"Not on course to pass {describe(failing[0])}.")
+    if stuck:
+        return Decision(None, f"Waiting for {', '.join(reading.name for reading in stuck)}: {stuck[0].note}.")
     growth = max([settings.min_clusters / clusters, *(reading.growth or 0 for reading in unknown)])
     requests = evidence.eligible / evidence.windows
     reason = (

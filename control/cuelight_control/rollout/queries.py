@@ -96,12 +96,14 @@ class StageReader:
     def evidence(self) -> Evidence:
         baseline, candidate = self._census
         tripped = any(tally.reason == Ineligible.BREAKER_TRIPPED for tally in self._tallies)
+        # The census comes later, and may have seen more.
+        eligible = sum(tally.requests for tally in self._tallies if not tally.reason)
         evidence = Evidence(
             baseline=baseline,
             candidate=candidate,
             breaker_tripped=tripped or (candidate.failures >= MIN_FAILURES and self._breaker_trips()),
             windows=self._windows,
-            eligible=sum(tally.requests for tally in self._tallies if not tally.reason),
+            eligible=max(eligible, baseline.requests + (0 if self.rollout.in_shadow else candidate.requests)),
             ineligible={tally.reason: tally.requests for tally in self._tallies if tally.reason},
         )
         if self.rollout.watching:

@@ -12,6 +12,8 @@ from cuelight_core.stats.sequence import Contrast
 
 ALPHA = 0.05
 MAX_MISSING = 0.1  # Of the judge's verdicts, or of costs.
+NO_DATA = "no data yet"
+UNSETTLED = "no answer is older than settle_seconds yet"
 RUNAWAY = "rare large costs"
 
 _NOTHING_TO_READ = {
@@ -101,7 +103,7 @@ def compare(gate: Gate, contrasts: Contrasts, rollout: Rollout, windows: float, 
     is_scaled = gate.kind in (Kind.TIME, Kind.COST)
     plain = contrasts.get((gate.name, 0 if is_scaled else None))
     if plain is None or not plain.has_data:
-        return Reading(name=gate.name, kind=gate.kind, note="no data yet")
+        return Reading(name=gate.name, kind=gate.kind, note=UNSETTLED if gate.name in LATER_TURN else NO_DATA)
     is_preference = gate.kind is Kind.JUDGE and rollout.in_shadow
 
     def at(slack: float) -> tuple[Contrast, float]:
@@ -114,7 +116,7 @@ def compare(gate: Gate, contrasts: Contrasts, rollout: Rollout, windows: float, 
     def shown(value: float, slack: float) -> float:
         """A value of the contrast `at(slack)`, on the one scale that a reading has."""
         if gate.kind is Kind.COST:
-            return (1 + gate.allowance(slack)) * (1 + value / (plain.baseline_mean or 1)) - 1
+            return (1 + gate.allowance(slack)) * max(1 + value / (plain.baseline_mean or 1), 0) - 1
         return (value + plain.difference - at(slack)[0].difference) * (2 if is_preference else 1)
 
     harm = 1 if rollout.terms.strict else 0.5
@@ -212,7 +214,7 @@ def _read_limit(gate: Gate, limit: float, beside: Reading, rollout: Rollout, evi
     )
     arms = evidence.contrasts.get((gate.name, None if gate.kind is Kind.RATE else "limit"))
     if arms is None or not arms.has_data:
-        return replace(reading, note="no data yet")
+        return replace(reading, note=NO_DATA)
     most = {Kind.TIME: TAIL, Kind.COST: 1 / COST_LIMIT_SPAN}.get(gate.kind, limit)
     scale = COST_LIMIT_SPAN if gate.kind is Kind.COST else 1
     if gate.kind is Kind.COST:
