@@ -22,6 +22,7 @@ format: .venv/.installed-dev
 
 docs: .venv/.installed-dev
 	$(BIN)/python -m tools.reference
+	$(BIN)/python -m dashboards
 
 benchmark: .venv/.installed-dev
 	benchmarks/install-peers

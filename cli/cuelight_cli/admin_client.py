@@ -37,5 +37,9 @@ class AdminClient:
         if response.is_error:
             is_json = response.headers.get("content-type") == "application/json"
             detail = response.json().get("detail") if is_json else None
+            if isinstance(detail, list):  # FastAPI's complaints, one for each field.
+                detail = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in detail).replace(
+                    "Value error, ", ""
+                )
             raise UserError(str(detail or f"{self._url}{path} answered {response.status_code}"))
         return response

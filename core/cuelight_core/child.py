@@ -7,9 +7,6 @@ import asyncio
 import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, nullcontext
-
-import uvicorn
 
 _MAX_ORDER_BYTES = 64 * 1024 * 1024
 
@@ -22,10 +19,3 @@ async def orders() -> AsyncIterator[bytes]:
     loop.add_signal_handler(signal.SIGTERM, pipe.close)
     async for line in reader:
         yield line
-
-
-class Server(uvicorn.Server):
-    """Stops when `should_exit` is set, and leaves signals to `orders`."""
-
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()

@@ -52,6 +52,10 @@ def test_a_variable_reaches_a_table_whatever_the_case_of_its_name(load, monkeypa
         ("rollout.candidate = 'a'", "there is no [candidates.a]"),
         ("\n[proxy\n", "line 2"),
         ("proxy.port = 70000", "proxy.port"),
+        pytest.param("proxy.port = " + "9" * 5000, "not valid TOML", id="endless number"),
+        ("storage.data_dir = '~no-such-user/data'", "storage.data_dir: cannot find the home folder"),
+        ("candidates.a.params.temperature = nan", "candidates.a.params.temperature"),
+        ("judge = { model = 'j', params.since = 2026-01-01 }", "judge.params.since"),
         ("a = 1".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 
 import uvicorn
 import uvloop
@@ -16,7 +16,7 @@ from msgspec import json
 from cuelight_cli.background.assembly import Assembly
 from cuelight_cli.role import RESTART_ME, Briefing
 from cuelight_control.api.app import admin_app
-from cuelight_core.child import Server, orders
+from cuelight_core.child import orders
 from cuelight_core.config import Config
 from cuelight_core.config.section import read_secret
 from cuelight_core.errors import UserError
@@ -29,6 +29,13 @@ log = logging.getLogger("cuelight_cli.background")
 # A change to any other section restarts this process. The relays keep their records meanwhile.
 _TAKEN_WHILE_RUNNING = {"candidates": True, "rollout": True, "proxy": True}
 _ADMIN_DRAIN_SECONDS = 2
+
+
+class _Server(uvicorn.Server):
+    """Stops when `should_exit` is set, and leaves signals to `orders`."""
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
 
 
 def _read(order: bytes) -> tuple[Briefing, Config]:
@@ -67,7 +74,7 @@ async def main() -> int:
             return "stopping" if following.done() else assembly.why_unready()
 
         app = admin_app(read_secret(config.admin.token_env, "admin.token_env"), assembly.routers, why_unready)
-        admin = Server(
+        admin = _Server(
             uvicorn.Config(
                 app,
                 ws="none",
@@ -80,6 +87,7 @@ async def main() -> int:
         )
         serving = spawn(admin.serve([socket.socket(fileno=briefing.admin_fd)]), "the admin port")
         gc.freeze()
+        gc.set_threshold(20_000)
 
         # Jobs run for ever, so one that ends has failed, and the supervisor starts everything afresh.
         await asyncio.wait([following, serving, *assembly.jobs], return_when=asyncio.FIRST_COMPLETED)

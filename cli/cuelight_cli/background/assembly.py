@@ -5,10 +5,11 @@ import socket
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from fastapi import APIRouter
+from msgspec import structs
 
 from cuelight_cli.role import Role, judges_here
 from cuelight_control import console
@@ -22,7 +23,7 @@ from cuelight_control.verdicts import Review
 from cuelight_core.config import Config
 from cuelight_core.privacy import load_secret
 from cuelight_core.queue import Queue, Shipper, open_outbox, open_queue
-from cuelight_core.routing.plan import Patch, Plan
+from cuelight_core.routing.plan import STALE_PLAN_SECONDS, Patch, Plan
 from cuelight_core.store import Store, open_store
 from cuelight_core.tasks import spawn
 from cuelight_judge.feed import Feed
@@ -60,7 +61,9 @@ class Assembly:
             self.hub = hub = Hub(config.storage.data_dir)
             if follows_control:
                 self._run(self._record_for_control(hub, link), "recording")
-                self._run(follow_plans(config, hub.publish, hub.plan), "following control")
+                self._run(
+                    follow_plans(config, partial(self._publish_if_heard, hub), hub.plan), "following control"
+                )
             else:
                 recorder = Recorder(config, self._outbox, self._secret)
                 self._run(self._record(hub, link, recorder), "recording")
@@ -108,6 +111,11 @@ class Assembly:
         shipper = Shipper(self._config, self._outbox, store, is_control=self._role is Role.CONTROL)
         self._parts.push_async_callback(shipper.flush)
         self._run(shipper.run(), "the shipper")
+
+    def _publish_if_heard(self, hub: Hub, plan: Plan) -> None:
+        """A sidecar whose records are stuck runs no trial: control would take the silence for no traffic."""
+        is_stuck = self._outbox.backlog_seconds() > STALE_PLAN_SECONDS
+        hub.publish(structs.replace(plan, trial=None) if is_stuck else plan)
 
     async def _record(self, hub: Hub, link: socket.socket, recorder: Recorder) -> None:
         try:

@@ -18,8 +18,8 @@ from cuelight_core.records.dialog import Usage
 from cuelight_core.records.score import Outcome
 from cuelight_core.routing.plan import Patch
 
-_ASSUMED_USAGE = Usage(1000, 300)  # Where there is no traffic to go by.
-_JUDGE_USAGE = Usage(600, 150)  # What a judge call reads and writes beside the dialog.
+_ASSUMED_USAGE = Usage(input_tokens=1000, output_tokens=300)  # Where there is no traffic to go by.
+_JUDGE_READS, _JUDGE_WRITES = 600, 150  # What a judge call reads and writes beside the dialog.
 
 
 def examine(config: Config, admin_url: str, callers_key: str | None) -> Iterator[Finding]:
@@ -88,9 +88,11 @@ def _outlook(config: Config, subject: str, per_day: float, usage: Usage, call_co
 def _pair_cost(config: Config, usage: Usage) -> float | None:
     """Two calls, each of which reads the prompt and both answers."""
     assert config.judge
-    read = (usage.input_tokens or 0) + 2 * (usage.output_tokens or 0) + (_JUDGE_USAGE.input_tokens or 0)
+    read = (usage.input_tokens or 0) + 2 * (usage.output_tokens or 0) + _JUDGE_READS
     host = _host(config.judge.base_url or config.require_upstream().base_url)
-    cost = PriceBook(config.prices).cost(config.judge.model, Usage(read, _JUDGE_USAGE.output_tokens), host)
+    cost = PriceBook(config.prices).cost(
+        config.judge.model, Usage(input_tokens=read, output_tokens=_JUDGE_WRITES), host
+    )
     return None if cost is None else 2 * cost
 
 

@@ -46,8 +46,12 @@ class Recent:
     @property
     def mean_usage(self) -> Usage | None:
         known = [r for r in self.records if r["input_tokens"] is not None and r["output_tokens"] is not None]
-        means = (round(fmean(r[side] for r in known)) for side in ("input_tokens", "output_tokens"))
-        return Usage(*means) if known else None
+        if not known:
+            return None
+        return Usage(
+            input_tokens=round(fmean(r["input_tokens"] for r in known)),
+            output_tokens=round(fmean(r["output_tokens"] for r in known)),
+        )
 
     @cached_property
     def requests(self) -> list[Json]:

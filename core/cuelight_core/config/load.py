@@ -32,7 +32,7 @@ def load_config(file: Path | None = None, options: Mapping[str, object] | None =
 def parse_config(text: str, file: Path | None, options: Mapping[str, object]) -> Config:
     try:
         tables = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not valid TOML: {error}") from error
     for keys, value in _variables():
         _put(tables, keys, value)

@@ -12,13 +12,13 @@ _POSITIONS = 2**32
 
 def unit_of(api: Api, body: Json, conversation: str, user: str) -> str | bytes | None:
     """What stays on one arm. `None` for a first turn with no id, which the caller draws at random."""
-    if conversation:
-        return conversation
+    return conversation or user_in(body) or user or _opening(body.get(turns_field(api)))
+
+
+def user_in(body: Json) -> str:
     metadata = body.get("metadata")
     anthropic_user = metadata.get("user_id") if isinstance(metadata, dict) else None
-    if named := body.get("user") or body.get("safety_identifier") or anthropic_user or user:
-        return str(named)
-    return _opening(body.get(turns_field(api)))
+    return str(body.get("user") or body.get("safety_identifier") or anthropic_user or "")
 
 
 def _opening(turns: object) -> bytes | None:

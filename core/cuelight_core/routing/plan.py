@@ -8,6 +8,9 @@ from msgspec import Struct, json, structs
 
 from cuelight_core.records.exchange import Arm
 
+# With no controller watching that could roll it back, a canary must not go on for longer.
+STALE_PLAN_SECONDS = 60
+
 
 class Patch(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A candidate with its files read in. It names its key's variable, and never holds the key."""

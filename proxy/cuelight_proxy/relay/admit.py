@@ -4,8 +4,9 @@ import hmac
 import os
 
 from cuelight_core.loopback import is_local_caller, is_loopback
+from cuelight_proxy.relay.headers import CREDENTIALS, as_text
 from cuelight_proxy.relay.refusals import no_client_key, overloaded, too_large
-from cuelight_proxy.relay.request import CREDENTIAL_HEADERS, Request
+from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.settings import ProxySettings
 
 # Bodies wait in memory, so their total has a limit too: this many of the largest allowed.
@@ -35,15 +36,13 @@ class Door:
         if not any(map(self._is_client_key, [request.named.get("x-cuelight-key", ""), *request.keys])):
             raise no_client_key()
         # A client key is this proxy's secret, and of no use to a provider.
-        request.headers = [
-            (name, value)
-            for name, value in request.headers
-            if not (name in CREDENTIAL_HEADERS and self._is_client_key(value.rpartition(" ")[2]))
-        ]
+        for name in CREDENTIALS:
+            if self._is_client_key(request.named.get(name, "").rpartition(" ")[2]):
+                request.headers.popall(name, None)
         return True
 
     def _is_client_key(self, offered: str) -> bool:
-        return any(hmac.compare_digest(offered.encode(), key) for key in self._client_keys)
+        return any(hmac.compare_digest(as_text(offered).encode(), key) for key in self._client_keys)
 
     def enter(self, size: int) -> None:
         limit = self._settings.max_body_bytes

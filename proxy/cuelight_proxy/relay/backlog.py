@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -100,6 +101,7 @@ class Courier:
         self._follow = follow
         self._open_requests = open_requests
         self._in_flight: Batch | None = None
+        self._taken_at = 0.0
         self._attempts = 0
 
     async def run(self) -> NoReturn:
@@ -123,7 +125,9 @@ class Courier:
         while True:
             notice = _decode_notice(await read_frame(reader))
             if notice.plan:
-                self._follow(notice.plan, notice.age_seconds)
+                # A controller that gets none of our records is not watching our traffic.
+                unheard_seconds = time.monotonic() - self._taken_at if self._in_flight else 0
+                self._follow(notice.plan, max(notice.age_seconds, unheard_seconds))
             else:
                 self._in_flight, self._attempts = None, 0
                 receipts.release()
@@ -138,7 +142,9 @@ class Courier:
         reported = None
         while True:
             if self._in_flight or self._backlog or reported != self._open_requests():
-                self._in_flight = batch = self._in_flight or self._backlog.take()
+                if self._in_flight is None:
+                    self._in_flight, self._taken_at = self._backlog.take(), time.monotonic()
+                batch = self._in_flight
                 batch.relay = self._settings.number
                 batch.open_requests = reported = self._open_requests()
                 self._attempts += 1

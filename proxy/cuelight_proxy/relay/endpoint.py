@@ -11,9 +11,8 @@ from yarl import URL
 
 from cuelight_core.records.dialog import Api
 from cuelight_core.routing.plan import Patch
-from cuelight_proxy.relay.request import CREDENTIAL_HEADERS, Request
-
-Headers = list[tuple[str, str]]
+from cuelight_proxy.relay.headers import CREDENTIALS, Headers, only, without
+from cuelight_proxy.relay.request import Request
 
 # All that another origin or account sees of the caller. An allow-list, as a secret can be under any name.
 _SHAREABLE_HEADERS = frozenset(
@@ -48,12 +47,12 @@ class Endpoint:
         return f"{self.base.scheme}://{self.base.host_port_subcomponent}"
 
     @cached_property
-    def proxy(self) -> str | None:
+    def proxy(self) -> URL | None:
         """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Looked up once: aiohttp would use a thread a request."""
         proxy = getproxies().get(self.base.scheme)
         if not proxy or proxy_bypass(f"{self.base.host}:{self.base.port}"):
             return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        return URL(proxy if "://" in proxy else f"http://{proxy}")
 
     def shares_account_with(self, other: "Endpoint") -> bool:
         return (self.origin, self.key) == (other.origin, other.key)
@@ -65,17 +64,11 @@ class Endpoint:
         return _url(self, _API_PATHS[request.api] if self.moved else request.path, query)
 
     def headers_for(self, request: Request) -> Headers:
-        headers = request.headers
-        if self.foreign:
-            headers = [header for header in headers if header[0] in _SHAREABLE_HEADERS]
+        headers = only(request.headers, _SHAREABLE_HEADERS) if self.foreign else request.headers
         if self.key:
-            headers = [header for header in headers if header[0] not in CREDENTIAL_HEADERS]
-            headers.append(self._credential(request))
+            headers = without(headers, *CREDENTIALS)
+            headers.add(*self._credential(request))
         return headers
-
-    def headers_for_copy(self, request: Request) -> Headers:
-        """For a call that the baseline may get too: under one idempotency key they would be one call."""
-        return [header for header in self.headers_for(request) if header[0] != "idempotency-key"]
 
     def _credential(self, request: Request) -> tuple[str, str]:
         if request.api is Api.MESSAGES or "anthropic-version" in request.named:

@@ -22,7 +22,7 @@ _ERROR = re.compile(
     re.MULTILINE,
 )
 _ERROR_SCAN_BYTES = 1024
-_EVENT = re.compile(rb".*?(?:\r\n\r\n|\n\n|\r\r)", re.DOTALL)
+_EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _USAGE = re.compile(rb'"usage": ?\{')
 
 
@@ -39,22 +39,25 @@ class UsageFilter:
     """Removes the usage chunk from a chat stream. An event is passed on as soon as it is whole."""
 
     def __init__(self) -> None:
-        self._partial = b""
+        self._partial = bytearray()
 
     def feed(self, chunk: bytes, last: bool) -> bytes:
-        data, start, kept = self._partial + chunk, 0, []
-        while event := _EVENT.match(data, start):
-            start = event.end()
-            if not _is_usage_alone(event[0]):
-                kept.append(event[0])
-        self._partial = data[start:]
-        return b"".join(kept) + (self._partial if last else b"")
+        # An event of megabytes, such as an image, must not be searched again for each chunk of it.
+        data, start, kept = self._partial, 0, []
+        searched = max(0, len(data) - 3)
+        data += chunk
+        for found in _EVENT_END.finditer(data, searched):
+            event, start = data[start : found.end()], found.end()
+            if not _is_usage_alone(event):
+                kept.append(event)
+        del data[:start]
+        return b"".join([*kept, data] if last else kept)
 
 
-def _is_usage_alone(event: bytes) -> bool:
+def _is_usage_alone(event: bytearray) -> bool:
     if not _USAGE.search(event):
         return False
     try:
         return not json.decode(event.partition(b"data:")[2], type=dict).get("choices")
-    except DecodeError:
+    except (DecodeError, UnicodeError, RecursionError):
         return False

@@ -1,6 +1,5 @@
 """One call to one arm. Live and shadow calls both go through here, so both are timed by the same code."""
 
-import ssl
 from collections.abc import AsyncIterator
 from time import perf_counter
 
@@ -10,80 +9,22 @@ from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.routing.plan import Stamp
 from cuelight_proxy.capture import Body, Capture
-from cuelight_proxy.relay.asgi import RawHeaders
-from cuelight_proxy.relay.endpoint import Endpoint, Headers
 from cuelight_proxy.relay.events import ends_in_error, stream_finished
-from cuelight_proxy.relay.refusals import Refusal, no_answer
-from cuelight_proxy.relay.request import HOP_BY_HOP, Request
+from cuelight_proxy.relay.headers import as_text, without
+from cuelight_proxy.relay.pool import Pool
+from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.route import Call
-from cuelight_proxy.relay.settings import UpstreamSettings
 from cuelight_proxy.relay.tap import Allowance, Tap, excerpt
 
-TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)  # Timeouts included.
-
-_NOT_RELAYED = HOP_BY_HOP | {b"x-cuelight-id", b"x-cuelight-arm"}
 _TIMED_CHUNKS = 1024
-# Under the 5 s after which uvicorn and Node close an idle connection: a POST on a dead one cannot be retried.
-_IDLE_CONNECTION_SECONDS = 4
-_SHORTEST_KEY = 8
+# Anything shorter is a placeholder, such as "none" or "anything", that prose may well contain.
+_SHORTEST_KEY, _SHORTEST_WORD_KEY = 8, 16
 _NOBODYS_FAULT = (Cause.CLIENT_LEFT, Cause.REFUSED)
-
-
-def trusted_certificates(settings: UpstreamSettings) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if settings.ca_file:
-        context.load_verify_locations(settings.ca_file)
-    return context
-
-
-def open_pool(
-    settings: UpstreamSettings, tls: ssl.SSLContext, *middlewares: aiohttp.ClientMiddlewareType
-) -> aiohttp.ClientSession:
-    """A client that adds nothing, keeps nothing, decodes nothing and queues nobody."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=tls),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
-        auto_decompress=False,
-        timeout=aiohttp.ClientTimeout(total=None, connect=settings.connect_seconds),
-        max_field_size=64 * 1024,
-        middlewares=middlewares,
-    )
-
-
-def cause_of(error: BaseException) -> Cause:
-    if isinstance(
-        error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError
-    ):
-        return Cause.UNREACHABLE
-    return Cause.TIMEOUT if isinstance(error, TimeoutError) else Cause.BROKEN_REPLY
-
-
-def end_to_end_headers(response: aiohttp.ClientResponse, resized: bool = False) -> RawHeaders:
-    stopped = _NOT_RELAYED
-    if (connection := response.headers.get("connection", "keep-alive").lower()) != "keep-alive":
-        stopped = stopped.union(name.strip().encode(errors="replace") for name in connection.split(","))
-    if resized:
-        stopped = stopped | {b"content-length"}
-    return [header for header in response.raw_headers if header[0].lower() not in stopped]
-
-
-def unanswered(error: BaseException, endpoint: Endpoint) -> Refusal:
-    return no_answer(cause_of(error), endpoint.origin, _describe(error))
-
-
-def _describe(error: BaseException) -> str:
-    """Without the URL, whose query can hold a key."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted ({error.certificate_error}); see upstream.ca_file"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    return getattr(error, "strerror", None) or type(error).__name__
 
 
 class Leg:
     __slots__ = (
-        *("_arrivals", "_request", "_response", "_tap", "call", "content_type", "encoding"),
+        *("_arrivals", "_request", "_response", "_tap", "call", "streamed", "encoding"),
         *("error", "heard", "started", "status"),
     )
 
@@ -95,36 +36,36 @@ class Leg:
         self.call = call
         self.started = self.heard = perf_counter()
         self.status = 0
-        self.content_type = self.encoding = ""
+        self.streamed = False
+        self.encoding = ""
         self.error: Cause | None = None
 
     async def open(
-        self, pool: aiohttp.ClientSession, headers: Headers, upload: AsyncIterator[bytes] | None = None
+        self, pool: Pool, as_copy: bool, upload: AsyncIterator[bytes] | None = None
     ) -> aiohttp.ClientResponse:
-        endpoint = self.call.endpoint
-        self._response = response = await pool.request(
-            self._request.method,
-            endpoint.url_for(self._request),
-            headers=headers,
-            data=upload or self.call.body or None,
-            allow_redirects=False,
-            proxy=endpoint.proxy,
-        )
+        """`as_copy` is for a call that the baseline may get too."""
+        request, call = self._request, self.call
+        endpoint = call.endpoint
+        headers = endpoint.headers_for(request)
+        if as_copy:  # Under one idempotency key, the two would be one call.
+            headers = without(headers, "idempotency-key")
+        if call.body is not request.body:
+            headers = without(headers, "content-length")
+        if call.hides_usage:  # A chunk cannot be taken out of a compressed stream.
+            headers = without(headers, "accept-encoding")
+        url, body = endpoint.url_for(request), upload or call.body
+        self._response = response = await pool.send(request.method, url, headers, body, endpoint.proxy)
         self.heard = perf_counter()
         self.status = response.status
-        self.content_type = response.headers.get("content-type", "")
-        self.encoding = response.headers.get("content-encoding", "")
+        self.streamed = response.headers.get("content-type", "").startswith("text/event-stream")
+        self.encoding = as_text(response.headers.get("content-encoding", ""))
         return response
 
     def took(self, chunk: bytes) -> None:
         self.heard = now = perf_counter()
         size = self._tap.add(chunk)
-        if len(self._arrivals) < _TIMED_CHUNKS:
+        if chunk and len(self._arrivals) < _TIMED_CHUNKS:
             self._arrivals.append((size, (now - self.started) * 1000))
-
-    @property
-    def streamed(self) -> bool:
-        return self.content_type.startswith("text/event-stream")
 
     @property
     def finished(self) -> bool | None:
@@ -150,19 +91,18 @@ class Leg:
         if self._response is not None:
             self._response.release()
 
-    def capture(self, exchange_id: str, stamp: Stamp, limit: int) -> Capture:
+    def capture(self, exchange_id: str, stamp: Stamp) -> Capture:
         request, call = self._request, self.call
         if request.api is Api.OTHER:
             sent, received = Body(size=request.size), Body(size=self._tap.add(b""))
         else:
-            encoding = request.named.get("content-encoding", "")
-            sent = excerpt(Body(call.body, len(call.body), encoding), limit)
+            encoding = as_text(request.named.get("content-encoding", ""))
+            sent = excerpt(Body(call.body, len(call.body), encoding), self._tap.allowance.each)
             received = self._tap.body(self.encoding)
             # A provider's error can echo the key, and so can a prompt.
-            for key in (*request.keys, call.endpoint.key):
-                if len(key) >= _SHORTEST_KEY:
-                    _blank_out(key.encode(), sent)
-                    _blank_out(key.encode(), received)
+            for key in (*request.keys, *request.keys_in_query, call.endpoint.key):
+                if len(key) >= (_SHORTEST_WORD_KEY if key.isalpha() else _SHORTEST_KEY):
+                    _blank_out(key.encode(), sent, received)
         return Capture(
             exchange_id,
             request.at_ms,
@@ -181,7 +121,7 @@ class Leg:
         )
 
 
-def _blank_out(key: bytes, body: Body) -> None:
-    # The same length, so that sizes and arrival offsets still hold.
-    body.data = body.data.replace(key, b"*" * len(key))
-    body.tail = body.tail.replace(key, b"*" * len(key))
+def _blank_out(key: bytes, *bodies: Body) -> None:
+    blank = b"*" * len(key)  # The same length, so that sizes and arrival offsets still hold.
+    for body in bodies:
+        body.data, body.tail = body.data.replace(key, blank), body.tail.replace(key, blank)

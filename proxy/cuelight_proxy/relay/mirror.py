@@ -3,7 +3,6 @@
 import asyncio
 import time
 
-import aiohttp
 from msgspec import structs
 
 from cuelight_core.records.exchange import Arm, Cause
@@ -12,7 +11,8 @@ from cuelight_core.routing.plan import Mirror
 from cuelight_core.tasks import spawn
 from cuelight_proxy.capture import Capture
 from cuelight_proxy.relay.backlog import Backlog
-from cuelight_proxy.relay.leg import TRANSPORT_ERRORS, Leg, cause_of
+from cuelight_proxy.relay.leg import Leg
+from cuelight_proxy.relay.pool import TRANSPORT_ERRORS, Pool, cause_of
 from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.route import Call, Route
 from cuelight_proxy.relay.tap import Allowance
@@ -23,9 +23,7 @@ _LONGEST_PAUSE_SECONDS = 300
 
 
 class Shadows:
-    def __init__(
-        self, pool: aiohttp.ClientSession, concurrency: int, allowance: Allowance, backlog: Backlog
-    ) -> None:
+    def __init__(self, pool: Pool, concurrency: int, allowance: Allowance, backlog: Backlog) -> None:
         self._pool = pool
         self._concurrency = concurrency
         self._allowance = allowance
@@ -59,21 +57,21 @@ class Shadows:
     ) -> None:
         leg = Leg(request, call, self._allowance)
         try:
-            await self._ask(leg, request, route.deadline_seconds)
+            await self._ask(leg, route.deadline_seconds)
         except TRANSPORT_ERRORS as error:
             leg.error = cause_of(error)
         finally:
             leg.close()
         stamp = structs.replace(route.stamp, arm=Arm.CANDIDATE, assigned_arm=Arm.CANDIDATE, mirror="")
-        capture = leg.capture(mint_id(request.at_ms), stamp, self._allowance.each)
+        capture = leg.capture(mint_id(request.at_ms), stamp)
         capture.mirrored = await live
         self._backlog.add(capture)
 
-    async def _ask(self, leg: Leg, request: Request, deadline_seconds: float | None) -> None:
+    async def _ask(self, leg: Leg, deadline_seconds: float | None) -> None:
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + _WHOLE_CALL_SECONDS
         async with asyncio.timeout(deadline_seconds) as deadline:
-            response = await leg.open(self._pool, leg.call.endpoint.headers_for_copy(request))
+            response = await leg.open(self._pool, as_copy=True)
             if leg.status == 429:
                 self.rate_limited(leg.call.endpoint.origin, response.headers.get("retry-after", ""))
             async for chunk in response.content.iter_any():
@@ -89,4 +87,4 @@ class Shadows:
             for task in unfinished:
                 task.cancel()
                 self._backlog.drop("shadow_open_at_shutdown", 1)
-        await self._pool.close()
+        await self._pool.session.close()

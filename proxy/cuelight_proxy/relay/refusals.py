@@ -1,9 +1,6 @@
 """The errors that cuelight itself answers with, shaped so that the SDKs retry or stop correctly."""
 
-from msgspec import json
-
 from cuelight_core.records.exchange import Cause
-from cuelight_proxy.relay.asgi import RawHeaders, Send
 
 
 class Refusal(Exception):
@@ -13,20 +10,14 @@ class Refusal(Exception):
         self.code = code
         self.cause = cause
 
-    async def send(self, send: Send, headers: RawHeaders) -> None:
+    @property
+    def body(self) -> dict[str, object]:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
-        error = {"message": str(self), "type": kind, "param": None, "code": self.code}
-        if self.status == 503:
-            headers = [*headers, (b"retry-after", b"1")]
         # The outer "type" is for Anthropic's SDKs; OpenAI's pass over it.
-        await send_json(send, self.status, {"type": "error", "error": error}, headers)
-
-
-async def send_json(send: Send, status: int, value: object, headers: RawHeaders) -> None:
-    body = json.encode(value)
-    headers = [*headers, (b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+        return {
+            "type": "error",
+            "error": {"message": str(self), "type": kind, "param": None, "code": self.code},
+        }
 
 
 def too_large(limit: int) -> Refusal:

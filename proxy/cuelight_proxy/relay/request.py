@@ -1,110 +1,82 @@
 """A client's request, with its headers sorted into those that travel on and those that stop here."""
 
+import re
 from collections.abc import AsyncIterator
+
+from aiohttp import web
 
 from cuelight_core.clock import now_ms
 from cuelight_core.records.dialog import recognise_api
 from cuelight_core.records.ids import mint_id
 from cuelight_proxy.capture import Labels
-from cuelight_proxy.relay.asgi import Receive, Scope
+from cuelight_proxy.relay.headers import CREDENTIALS, STOPPED_UP, as_text, end_to_end
 from cuelight_proxy.relay.refusals import too_large
 
-HOP_BY_HOP = frozenset(
-    {b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"}
-    | {b"te", b"trailer", b"transfer-encoding", b"upgrade"}
-)
-CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
-
-_OUR_HEADERS = ("conversation", "user", "tag", "private", "key", "internal")
-_STOPPED = frozenset(
-    {name.decode() for name in HOP_BY_HOP}
-    | {"host", "content-length", "expect"}
-    | {f"x-cuelight-{name}" for name in _OUR_HEADERS}
-)
 _OFF = ("", "0", "false")
-
-
-class ClientLeft(Exception):
-    pass
+_KEY_IN_QUERY = re.compile(r"(?:key|token|secret|sig)=([^&]+)", re.IGNORECASE)
 
 
 class Request:
     __slots__ = (
-        "api",
-        "at_ms",
-        "body",
-        "headers",
-        "id",
-        "labels",
-        "method",
-        "named",
-        "path",
-        "query",
-        "size",
+        *("api", "at_ms", "body", "declared_size", "headers", "id", "incoming", "internal", "labels"),
+        *("method", "named", "path", "query", "size"),
     )
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, incoming: web.BaseRequest) -> None:
+        self.incoming = incoming
         self.at_ms = now_ms()
         self.id = mint_id(self.at_ms)
-        self.method: str = scope.get("method", "GET")  # A WebSocket's scope has none.
-        self.path: str = scope["raw_path"].decode()
-        self.query: str = scope["query_string"].decode(errors="replace")
+        self.method = incoming.method
+        self.path, _, self.query = as_text(incoming.raw_path).partition("?")
+        if not self.path.startswith("/"):  # A whole URL, whose host must not count.
+            self.path = "/" + incoming.rel_url.raw_path.lstrip("/")
         self.api = recognise_api(self.method, self.path)
         self.body = b""
         self.size = 0
 
-        headers = [(name.decode(), value.decode(errors="replace")) for name, value in scope["headers"]]
-        self.named = named = dict(headers)
-        stopped = _STOPPED
-        if (connection := named.get("connection", "keep-alive")) != "keep-alive":
-            stopped = stopped.union(name.strip() for name in connection.lower().split(","))
-        self.headers = [header for header in headers if header[0] not in stopped]
+        self.named = named = incoming.headers
+        self.headers = end_to_end(named, STOPPED_UP)
+        self.declared_size = int(named.get("content-length", 0))
+        # A call by the judge or `eval`, which is neither patched nor recorded.
+        self.internal = named.get("x-cuelight-internal", "") not in _OFF
         self.labels = Labels(
-            named.get("x-cuelight-conversation", ""),
-            named.get("x-cuelight-user", ""),
-            named.get("x-cuelight-tag", ""),
+            as_text(named.get("x-cuelight-conversation", "")),
+            as_text(named.get("x-cuelight-user", "")),
+            as_text(named.get("x-cuelight-tag", "")),
             named.get("x-cuelight-private", "").lower() not in _OFF,
-            named.get("traceparent", ""),
+            as_text(named.get("traceparent", "")),
         )
-
-    @property
-    def internal(self) -> bool:
-        """A call by the judge or `eval`, which is neither patched nor recorded."""
-        return self.named.get("x-cuelight-internal", "") not in _OFF
-
-    @property
-    def declared_size(self) -> int:
-        return int(self.named.get("content-length", 0))
-
-    @property
-    def has_body(self) -> bool:
-        return self.declared_size > 0 or "transfer-encoding" in self.named
 
     @property
     def keys(self) -> list[str]:
         """The credentials in its headers, without a scheme such as "Bearer"."""
         named = self.named
-        return [named[name].rpartition(" ")[2] for name in CREDENTIAL_HEADERS if name in named]
+        return [as_text(named[name]).rpartition(" ")[2] for name in CREDENTIALS if name in named]
 
-    async def read(self, receive: Receive, limit: int) -> None:
-        chunks = []
-        more = True
-        while more:
-            chunk, more = await self._next_chunk(receive, limit)
-            chunks.append(chunk)
-        self.body = b"".join(chunks)
+    @property
+    def keys_in_query(self) -> list[str]:
+        return _KEY_IN_QUERY.findall(self.query)
 
-    async def stream(self, receive: Receive, limit: int) -> AsyncIterator[bytes]:
-        more = True
-        while more:
-            chunk, more = await self._next_chunk(receive, limit)
-            yield chunk
+    @property
+    def client_left(self) -> bool:
+        transport = self.incoming.transport
+        return transport is None or transport.is_closing()
 
-    async def _next_chunk(self, receive: Receive, limit: int) -> tuple[bytes, bool]:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientLeft
-        self.size += len(message["body"])
+    async def read(self, limit: int) -> None:
+        content = self.incoming.content
+        if content.is_eof():  # The usual small body came with its headers.
+            self.body = self._counted(content.read_nowait(), limit)
+        else:
+            self.body = b"".join([chunk async for chunk in self.stream(limit)])
+
+    async def stream(self, limit: int) -> AsyncIterator[bytes]:
+        if self.named.get("expect", "").lower() == "100-continue":
+            await self.incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        async for chunk in self.incoming.content.iter_any():
+            yield self._counted(chunk, limit)
+
+    def _counted(self, chunk: bytes, limit: int) -> bytes:
+        self.size += len(chunk)
         if self.size > limit:
             raise too_large(limit)
-        return message["body"], message["more_body"]
+        return chunk

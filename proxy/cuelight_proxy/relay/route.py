@@ -7,7 +7,7 @@ from msgspec import Struct, json
 
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Arm
-from cuelight_core.routing.assignment import cluster_of, position, unit_of
+from cuelight_core.routing.assignment import cluster_of, position, unit_of, user_in
 from cuelight_core.routing.effects import Effects, effects_of
 from cuelight_core.routing.patch import Json, apply_patch, matches
 from cuelight_core.routing.plan import Ineligible, Mirror, Patch, Plan, Stamp, Trial
@@ -132,6 +132,8 @@ class Routing:
     def _call(self, endpoint: Endpoint, body: Json) -> Call:
         if body is self._sent:
             return Call(endpoint, self._request.body)
+        if not user_in(body):  # The patch may have dropped it, and erasure must still find the record.
+            self._request.labels.user = self._request.labels.user or user_in(self._sent)
         replaced = body.get("model") != self._sent.get("model")
         return Call(endpoint, json.encode(body), str(self._model or "") if replaced else "")
 

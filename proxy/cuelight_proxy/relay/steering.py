@@ -10,16 +10,13 @@ from yarl import URL
 
 from cuelight_core.records.dialog import GENERATION_APIS
 from cuelight_core.routing.breaker import Breaker, BreakerState
-from cuelight_core.routing.plan import Ineligible, Plan, Stamp
+from cuelight_core.routing.plan import STALE_PLAN_SECONDS, Ineligible, Plan, Stamp
 from cuelight_proxy.relay.endpoint import Endpoint
 from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.route import Conditions, Route, Routing, unchanged
 from cuelight_proxy.relay.settings import UpstreamSettings
 
 log = logging.getLogger(__name__)
-
-# With no controller to roll it back, a canary must not go on.
-STALE_PLAN_SECONDS = 60
 
 _NO_PLAN = Plan()
 _SUSPENSIONS = {

@@ -22,10 +22,10 @@ class Allowance:
 
 
 class Tap:
-    __slots__ = ("_allowance", "_cut_bytes", "_room", "data")
+    __slots__ = ("_cut_bytes", "_room", "allowance", "data")
 
     def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
+        self.allowance = allowance
         self._room = _FREE_BYTES
         self._cut_bytes = 0
         self.data = bytearray()  # Once cut: the head, then the latest bytes.
@@ -42,7 +42,7 @@ class Tap:
         return len(self.data) + self._cut_bytes
 
     def _grow_or_cut(self) -> None:
-        allowance, size = self._allowance, len(self.data)
+        allowance, size = self.allowance, len(self.data)
         wanted = min(2 * size, allowance.each)
         if not self.cut and wanted >= size and wanted - self._room <= allowance.left:
             allowance.left -= wanted - self._room
@@ -53,7 +53,7 @@ class Tap:
             del self.data[END_BYTES:-END_BYTES]
 
     def release(self) -> None:
-        self._allowance.left += self._room - _FREE_BYTES
+        self.allowance.left += self._room - _FREE_BYTES
         self._room = _FREE_BYTES
 
     def body(self, encoding: str) -> Body:

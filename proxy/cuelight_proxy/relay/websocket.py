@@ -2,26 +2,28 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any
 
 import aiohttp
-from aiohttp import WSCloseCode, WSMsgType
+from aiohttp import WSCloseCode, WSMsgType, web
 
-from cuelight_core.tasks import spawn
-from cuelight_proxy.relay.asgi import RawHeaders, Receive, Send
+from cuelight_core.records.exchange import Arm
 from cuelight_proxy.relay.endpoint import Endpoint
-from cuelight_proxy.relay.leg import TRANSPORT_ERRORS, end_to_end_headers, unanswered
+from cuelight_proxy.relay.headers import STOPPED_DOWN, Headers, end_to_end, without
+from cuelight_proxy.relay.pool import TRANSPORT_ERRORS, Pool, unanswered
+from cuelight_proxy.relay.reply import Reply
 from cuelight_proxy.relay.request import Request
 
-_HANDSHAKE = "sec-websocket-"  # Each side has a handshake of its own.
-_RESERVED_CODES = (0, 1005, 1006)  # They describe a close, and may not be sent in one.
+# Each side has a handshake of its own.
+_HANDSHAKE = tuple(f"sec-websocket-{name}" for name in ("key", "version", "protocol", "extensions"))
+
+Socket = aiohttp.ClientWebSocketResponse | web.WebSocketResponse
 
 
-class Declined(Exception):
+class _Declined(Exception):
     """The upstream answered the handshake with an ordinary reply."""
 
-    def __init__(self, status: int, headers: RawHeaders, body: bytes) -> None:
-        self.status, self.headers, self.body = status, headers, body
+    def __init__(self, status: int, reason: str | None, headers: Headers, body: bytes) -> None:
+        self.status, self.reason, self.headers, self.body = status, reason, headers, body
 
 
 async def upgrade_or_decline(
@@ -30,83 +32,48 @@ async def upgrade_or_decline(
     """Left alone, aiohttp would drop an error's body, and follow a redirect with the caller's key."""
     response = await send(request)
     if response.status != 101:
-        raise Declined(response.status, end_to_end_headers(response), await response.read())
+        headers = end_to_end(response.headers, STOPPED_DOWN)
+        raise _Declined(response.status, response.reason, headers, await response.read())
     return response
 
 
-def as_denial(send: Send) -> Send:
-    """Sends an HTTP reply in place of the handshake."""
-
-    async def deny(message: dict[str, Any]) -> None:
-        await send(message | {"type": f"websocket.{message['type']}"})
-
-    return deny
+def wants_websocket(request: Request) -> bool:
+    return request.method == "GET" and web.WebSocketResponse().can_prepare(request.incoming).ok
 
 
-async def relay_websocket(
-    pool: aiohttp.ClientSession,
-    endpoint: Endpoint,
-    request: Request,
-    limit: int,
-    receive: Receive,
-    send: Send,
-) -> int:
+async def relay_websocket(pool: Pool, endpoint: Endpoint, request: Request, reply: Reply, limit: int) -> int:
     """Returns the status of the handshake, once either side has closed."""
-    offered = request.named.get(f"{_HANDSHAKE}protocol", "").replace(",", " ").split()
-    headers = [header for header in endpoint.headers_for(request) if not header[0].startswith(_HANDSHAKE)]
-    await receive()
+    offered = request.named.get("sec-websocket-protocol", "").replace(",", " ").split()
     try:
-        upstream = await pool.ws_connect(
+        upstream = await pool.session.ws_connect(
             endpoint.url_for(request),
-            headers=headers,
+            headers=without(endpoint.headers_for(request), *_HANDSHAKE),
             protocols=offered,
             proxy=endpoint.proxy,
             max_msg_size=limit,
         )
-    except Declined as reply:
-        await as_denial(send)(
-            {"type": "http.response.start", "status": reply.status, "headers": reply.headers}
-        )
-        await as_denial(send)({"type": "http.response.body", "body": reply.body})
-        return reply.status
+    except _Declined as declined:
+        await reply.start(declined.status, declined.reason, declined.headers, Arm.BASELINE)
+        await reply.finish(declined.body)
+        return declined.status
     except TRANSPORT_ERRORS as error:
-        raise unanswered(error, endpoint) from None
-    async with upstream:
-        await send({"type": "websocket.accept", "subprotocol": upstream.protocol})
-        upward = spawn(_pass_up(receive, upstream), "websocket")
-        try:
-            with suppress(OSError):
-                await _pass_down(upstream, send)
-            await asyncio.wait([upward])
-        finally:
-            upward.cancel()
+        raise unanswered(error, endpoint.origin) from None
+    chosen = [upstream.protocol] if upstream.protocol else []
+    # With autoclose, the client could hang up, and so cancel us, before its close code has been passed on.
+    client = web.WebSocketResponse(protocols=chosen, compress=False, max_msg_size=limit, autoclose=False)
+    with suppress(asyncio.CancelledError, *TRANSPORT_ERRORS):  # The client has gone.
+        async with upstream:
+            await client.prepare(request.incoming)
+            await asyncio.gather(_pass_on(client, upstream), _pass_on(upstream, client))
     return 101
 
 
-async def _pass_up(receive: Receive, upstream: aiohttp.ClientWebSocketResponse) -> None:
+async def _pass_on(source: Socket, sink: Socket) -> None:
     with suppress(*TRANSPORT_ERRORS):
-        while (message := await receive())["type"] == "websocket.receive":
-            text = message.get("text")
-            await (upstream.send_bytes(message["bytes"]) if text is None else upstream.send_str(text))
-        await upstream.close(code=_sendable(message["code"], WSCloseCode.GOING_AWAY))
-
-
-async def _pass_down(upstream: aiohttp.ClientWebSocketResponse, send: Send) -> None:
-    while (message := await upstream.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-        await send(
-            {"type": "websocket.send", "text" if message.type is WSMsgType.TEXT else "bytes": message.data}
-        )
-    if message.type is WSMsgType.CLOSE:
-        await send(
-            {
-                "type": "websocket.close",
-                "code": _sendable(message.data, WSCloseCode.OK),
-                "reason": message.extra,
-            }
-        )
-    elif message.type is not WSMsgType.CLOSING:  # Which would mean that the client closed first.
-        await send({"type": "websocket.close", "code": WSCloseCode.INTERNAL_ERROR})
-
-
-def _sendable(code: int, otherwise: int) -> int:
-    return otherwise if code in _RESERVED_CODES else code
+        while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+            await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)
+        if message.type is WSMsgType.CLOSE:
+            await sink.close(code=message.data or WSCloseCode.OK, message=(message.extra or "").encode())
+            await source.close()
+        elif message.type is not WSMsgType.CLOSING:  # Which would mean that the other side closed first.
+            await sink.close(code=WSCloseCode.INTERNAL_ERROR)

@@ -111,6 +111,41 @@ def test_end_to_end_headers_pass_and_nothing_is_added(relay, upstream):
     assert relay.capture(response).labels.tag == "faq"
 
 
+def converse(relay, *requests):
+    """Sends raw bytes, and returns all that comes back before the relay closes the connection."""
+    with socket.create_connection(("127.0.0.1", relay.port), timeout=60) as client:
+        client.sendall(b"".join(requests))
+        return client.makefile("rb").read()
+
+
+def test_plain_http_clients_are_served(relay, upstream):
+    def answer(wire):
+        wire.start(200, [("transfer-encoding", "chunked"), ("x-file", "na\xefve")])
+        for piece in (b"Hello", b""):
+            wire.chunk(piece)
+
+    upstream.answer = answer
+    post = b"POST /v1/chat/completions HTTP/1.%d\r\nhost: localhost\r\ncontent-length: 2\r\n%b\r\n{}"
+
+    assert converse(relay, post % (0, b"x-cuelight-tag: caf\xe9\r\n")).endswith(b"\r\n\r\nHello")
+    assert converse(relay, post % (1, b""), post % (1, b"connection: close\r\n")).count(b"Hello") == 2
+    converse(relay, b"GET http://elsewhere.example/v1/models HTTP/1.0\r\n\r\n")
+    assert upstream.seen[-1].target == "/v1/models"
+    assert eventually(lambda: relay.captures)[0].labels.tag == "caf?"
+
+    with socket.create_connection(("127.0.0.1", relay.port), timeout=60) as client:
+        client.sendall((post % (1, b"expect: 100-continue\r\n")).removesuffix(b"{}"))
+        assert client.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        client.sendall(b"{}")
+        assert client.recv(15) == b"HTTP/1.1 200 OK"
+
+
+def test_a_request_that_is_not_http_is_refused_and_not_logged(start_relay, capfd):
+    relay = start_relay()
+    assert b" 400 " in converse(relay, b"GET / HTTP/1.1\r\nauthorization : Bearer sk-hush\r\n\r\n")
+    assert "sk-hush" not in capfd.readouterr().err
+
+
 def test_every_method_and_path_is_relayed(start_relay, upstream):
     relay = start_relay(upstream__base_url=f"{upstream.origin}/api/v3")
     for method, path, expected in [

@@ -106,6 +106,11 @@ def test_a_key_that_is_echoed_never_reaches_the_recorder(relay, upstream):
     assert key.encode() not in msgspec.msgpack.encode(relay.capture(response))
 
 
+def test_a_placeholder_key_leaves_the_text_alone(relay):
+    response = relay.chat("Is there anything else?", headers={"authorization": "Bearer anything"})
+    assert b"Is there anything else?" in relay.capture(response).request.data
+
+
 def test_a_held_key_is_not_spent_for_a_web_page(start_relay, upstream):
     relay = start_relay({"KEY": "sk-held"}, upstream__api_key_env="KEY")
     for foreign in ({"origin": "https://site.example"}, {"host": "rebound.example"}, {"origin": "null"}):

@@ -1,0 +1,79 @@
+"""The reply to a client. It is written straight to aiohttp's writer, as its responses add headers."""
+
+from http import HTTPStatus
+
+from aiohttp import HttpVersion11, web
+from aiohttp.http import StreamWriter
+from msgspec import json
+from multidict import CIMultiDict
+
+from cuelight_core.records.exchange import Arm
+from cuelight_proxy.relay.headers import Headers
+from cuelight_proxy.relay.refusals import Refusal
+from cuelight_proxy.relay.request import Request
+
+_BODILESS = (204, 304)
+
+
+class _Written(web.StreamResponse):
+    """What a handler returns to aiohttp once the reply is out."""
+
+    def __init__(self, reusable: bool) -> None:
+        super().__init__()
+        self._keep_alive = reusable
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        pass
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+_KEEP, _CLOSE = _Written(reusable=True), _Written(reusable=False)
+
+
+class Reply:
+    __slots__ = ("_finished", "_request", "_reusable", "started", "writer")
+
+    def __init__(self, request: Request, draining: bool) -> None:
+        incoming = request.incoming
+        assert isinstance(incoming.writer, StreamWriter)
+        self.writer = incoming.writer
+        self._request = request
+        self._reusable = incoming.keep_alive and incoming.version == HttpVersion11 and not draining
+        self.started = self._finished = False
+
+    async def start(self, status: int, reason: str | None, headers: Headers, arm: Arm) -> None:
+        """The headers leave with the first chunk, or on `writer.send_headers()`."""
+        request = self._request
+        headers["x-cuelight-id"], headers["x-cuelight-arm"] = request.id, arm
+        unsized = "content-length" not in headers and status not in _BODILESS and request.method != "HEAD"
+        if unsized and request.incoming.version == HttpVersion11:
+            headers["transfer-encoding"] = "chunked"
+            self.writer.enable_chunking()
+        if not self._reusable:
+            headers["connection"] = "close"
+        self.started = True
+        await self.writer.write_headers(f"HTTP/1.1 {status} {reason or ''}", headers)
+
+    async def finish(self, chunk: bytes) -> None:
+        await self.writer.write_eof(chunk if self._request.method != "HEAD" else b"")
+        self._finished = True
+
+    async def send_json(self, status: int, value: object, arm: Arm = Arm.BASELINE) -> None:
+        body = json.encode(value)
+        headers = CIMultiDict({"content-type": "application/json", "content-length": str(len(body))})
+        if status == HTTPStatus.SERVICE_UNAVAILABLE:
+            headers["retry-after"] = "1"
+        if not self._request.client_left:
+            await self.start(status, HTTPStatus(status).phrase, headers, arm)
+            await self.finish(body)
+
+    async def refuse(self, refusal: Refusal, arm: Arm = Arm.BASELINE) -> None:
+        await self.send_json(refusal.status, refusal.body, arm)
+
+    def outcome(self) -> web.StreamResponse:
+        """A reply that was not finished must not look whole, so its connection is broken off."""
+        if not self._finished and (transport := self.writer.transport):
+            transport.close()
+        return _KEEP if self._finished and self._reusable else _CLOSE
