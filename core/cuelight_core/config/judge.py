@@ -1,10 +1,10 @@
 """The model that judges."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from cuelight_core.config.section import ConfigPath, EnvName, Rate, Section, Url
+from cuelight_core.config.section import ConfigPath, EnvName, Rate, RequestFields, Section, Url
 
 _OUR_FIELDS = frozenset({"model", "messages", "response_format", "stream", "n"})
 
@@ -18,7 +18,7 @@ class JudgeConfig(Section):
     """By default, the upstream's."""
     api_key_env: EnvName | None = None
     """The variable that holds the judge's key. With no `base_url`, the upstream's is the default."""
-    params: dict[str, Any] = Field(default_factory=dict)
+    params: RequestFields = Field(default_factory=dict)
     """Request fields to send, such as `{ temperature = 0 }`. None are sent by default."""
     sample_rate: Rate = 0.02
     """The share of dialogs in the uniform sample. Every shadow pair is judged."""
