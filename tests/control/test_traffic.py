@@ -202,6 +202,17 @@ def test_a_series_steps_through_the_traffic(store, api):
     assert [each["requests"] for each in series["slices"] if each["key"] == "b"] == [1, 2, 1]
 
 
+def test_a_panorama_agrees_with_the_slices_and_draws_only_the_busiest(store):
+    rows = [exchange(60 * n, tag="x" * size, latency_ms=n) for size in range(11) for n in range(12 - size)]
+    store.insert("exchanges", rows)
+    picked = slices.Slicing(by="tag")
+    seen = slices.read_panorama(store, picked)
+    assert seen.slices == slices.read_slices(store, picked).slices
+    assert [seen.total] == slices.read_slices(store, slices.Slicing()).slices
+    assert {each.key for each in seen.series.slices} == {"x" * size for size in range(slices.MAX_LINES)}
+    assert slices.read_panorama(store, slices.Slicing(tag="absent")).total is None
+
+
 def test_a_large_store_is_sampled_and_says_so(store, api, monkeypatch):
     monkeypatch.setattr(slices, "EXACT_ROWS", 1000)
     store.execute(

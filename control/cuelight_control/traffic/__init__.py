@@ -6,7 +6,16 @@ A *filter* picks exchanges. A *slice* is those of one model, arm, tag or languag
 from cuelight_control.traffic.detail import ExchangeDetail, read_conversation, read_exchange
 from cuelight_control.traffic.filters import Filter
 from cuelight_control.traffic.listing import Page, Search, list_exchanges
-from cuelight_control.traffic.slices import Dimension, Slice, Slices, Slicing, read_series, read_slices
+from cuelight_control.traffic.slices import (
+    Dimension,
+    Slice,
+    Slices,
+    Slicing,
+    read_conversations,
+    read_panorama,
+    read_series,
+    read_slices,
+)
 from cuelight_control.traffic.summary import Summary, Totals
 
 __all__ = [
@@ -22,7 +31,9 @@ __all__ = [
     "Totals",
     "list_exchanges",
     "read_conversation",
+    "read_conversations",
     "read_exchange",
+    "read_panorama",
     "read_series",
     "read_slices",
 ]

@@ -87,6 +87,14 @@ class Slices(BaseModel):
     slices: list[Slice]
 
 
+class Panorama(BaseModel):
+    """Without conversations, which cost as much again."""
+
+    total: Slice | None
+    slices: list[Slice]
+    series: Slices
+
+
 def _spread(value: str, known: str) -> str:
     quantiles = f"quantilesIf(0.5, 0.95)({value}, {known})"
     return f"map('p50', round({quantiles}[1], 2), 'p95', round({quantiles}[2], 2))"
@@ -137,15 +145,38 @@ def read_slices(store: Store, picked: Slicing) -> Slices:
 
 def read_series(store: Store, picked: Slicing) -> Slices:
     """A slice for each step in which one of the `MAX_LINES` busiest keys had traffic."""
-    by = picked.by
+    return read_panorama(store, picked).series
+
+
+def read_panorama(store: Store, picked: Slicing) -> Panorama:
+    """Rolling the series up gives the slices and the total at no further cost."""
+    by, key = picked.by, picked.by or "''"
     one_in, span_ms = _extent(store, picked)
     step_ms = next((step for step in _STEPS_MS if span_ms <= step * _MAX_POINTS), _STEPS_MS[-1])
     rows = _rows(picked, one_in, "id")
-    busiest = f"AND {by} IN (SELECT {by} {rows} GROUP BY {by} ORDER BY count() DESC, {by} LIMIT {MAX_LINES})"
-    sql = f"""SELECT {by or "''"} AS key, intDiv(at_ms, {step_ms}) * {step_ms} AS the_at_ms, {_FIGURES}
-        {rows} {busiest if by else ""} GROUP BY key, the_at_ms ORDER BY the_at_ms, key"""
-    slices = [_slice(row) for row in store.select(dict, sql, one_in=one_in, **picked.parameters)]
-    return Slices(by=by, one_in=one_in, step_ms=step_ms, slices=slices)
+    # A few revisions counted twice hardly change which keys are the busiest.
+    busiest = f"""SELECT {by} {rows.replace(" FINAL", "")}
+        GROUP BY {by} ORDER BY count() DESC, {by} LIMIT {MAX_LINES}"""
+    is_drawn = f"key IN ({busiest})" if by else "true"
+    sql = f"""SELECT {key} AS key, if({is_drawn}, intDiv(at_ms, {step_ms}) * {step_ms}, NULL) AS the_at_ms,
+        grouping(key) + grouping(the_at_ms) AS level, {_FIGURES} {rows}
+        GROUP BY ROLLUP(key, the_at_ms) HAVING the_requests > 0 AND (level > 0 OR the_at_ms IS NOT NULL)
+        ORDER BY the_at_ms, if(level > 0, the_requests, 0) DESC, key
+        LIMIT {MAX_LINES * (_MAX_POINTS + 2)} BY level"""
+    levels: list[list[Slice]] = [[], [], []]
+    for row in store.select(dict, sql, one_in=one_in, **picked.parameters):
+        levels[row["level"]].append(_slice(row))
+    steps, slices, totals = levels
+    return Panorama(
+        total=next(iter(totals), None),
+        slices=slices[:MAX_SLICES],
+        series=Slices(by=by, one_in=one_in, step_ms=step_ms, slices=steps),
+    )
+
+
+def read_conversations(store: Store, picked: Filter) -> Conversations | None:
+    whole = Slicing(**picked.model_dump())
+    return _read_conversations(store, whole, _extent(store, whole)[0]).get("")
 
 
 def _slice(row: dict[str, Any]) -> Slice:

@@ -9,13 +9,20 @@ from fastapi import APIRouter, Request, Response
 from cuelight_control.console import formats
 from cuelight_control.console.charts import Chart, draw_chart
 from cuelight_control.console.rendering import NONE, Services, as_filter, filled, page, page_routes
-from cuelight_control.traffic import Dimension, Slice, Slices, Slicing, read_series, read_slices
-from cuelight_control.verdicts.rates import PassRate, read_pass_rate
-from cuelight_core import calibration
+from cuelight_control.traffic import (
+    Dimension,
+    Filter,
+    Slice,
+    Slices,
+    Slicing,
+    read_conversations,
+    read_panorama,
+)
+from cuelight_control.verdicts.rates import read_pass_rate
+from cuelight_core.calibration import read_series
 from cuelight_core.clock import now_ms
 from cuelight_core.records.exchange import Signal
 from cuelight_core.records.score import Mode
-from cuelight_core.store import Store
 
 RANGES = ("15m", "1h", "6h", "24h", "7d", "30d")
 
@@ -67,37 +74,49 @@ class Timeline:
         return draw_chart(values, figure.show, stacked=figure.stacked)
 
 
+def _view(request: Request) -> tuple[dict[str, str], dict[str, str]]:
+    """The page's query with its defaults, and the part of that which picks exchanges."""
+    query = {"since": "24h", "by": "model"} | filled(request)
+    return query, {key: value for key, value in query.items() if key not in ("by", "plot")}
+
+
 def router(services: Services) -> APIRouter:
-    routes = page_routes()
+    routes, store = page_routes(), services.store
 
     @routes.get("/")
     def overview(request: Request, plot: Signal | None = None) -> Response:
-        store = services.store
-        query = {"since": "24h", "by": "model"} | filled(request)
-        scope = {key: value for key, value in query.items() if key not in ("by", "plot")}
-        slicing = Slicing.model_validate(as_filter(scope) | {"by": query["by"]})
-        shared = {"query": query, "scope": scope, "ranges": RANGES, "dimensions": list(Dimension)}
-        series = read_series(store, slicing)
-        totals = read_slices(store, slicing.model_copy(update={"by": None})).slices if series.slices else []
-        if not totals:
-            is_new = not store.select(dict, "SELECT id FROM exchanges LIMIT 1")
-            return page(request, "overview", total=None, is_new=is_new, config=services.config, **shared)
+        query, scope = _view(request)
+        seen = read_panorama(store, Slicing.model_validate(as_filter(scope) | {"by": query["by"]}))
         return page(
             request,
             "overview",
-            total=totals[0],
-            sliced=read_slices(store, slicing),
-            timeline=Timeline(series),
+            query=query,
+            scope=scope,
+            ranges=RANGES,
+            dimensions=list(Dimension),
+            total=seen.total,
+            slices=seen.slices,
+            one_in=seen.series.one_in,
+            timeline=Timeline(seen.series) if seen.total else None,
             figures=_figures(plot),
-            judged=_pass_rate(store, slicing.since),
-            config=services.config,
+            is_new=not (seen.total or store.select(dict, "SELECT id FROM exchanges LIMIT 1")),
+            proxy_port=services.config.proxy.port,
             now_ms=now_ms(),
-            **shared,
+        )
+
+    @routes.get("/outcomes")
+    def outcomes(request: Request) -> Response:
+        """The overview's last two cards. They take as long as all the rest, which need not wait for them."""
+        _, scope = _view(request)
+        picked = Filter.model_validate(as_filter(scope))
+        series = read_series(store, Mode.POINTWISE)
+        return page(
+            request,
+            "overview_outcomes",
+            scope=scope,
+            talks=read_conversations(store, picked),
+            judged=read_pass_rate(store, series[0], picked.since, now_ms()) if series else None,
+            judge=services.config.judge,
         )
 
     return routes
-
-
-def _pass_rate(store: Store, since_ms: int) -> PassRate | None:
-    series = calibration.read_series(store, Mode.POINTWISE)
-    return read_pass_rate(store, series[0], since_ms, now_ms()) if series else None
