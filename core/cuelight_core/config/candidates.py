@@ -1,11 +1,11 @@
 """Candidates: any mix of endpoint, model, prompt and parameters."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
-from cuelight_core.config.section import ConfigPath, EnvName, Section, Url
+from cuelight_core.config.section import ConfigPath, EnvName, RequestFields, Section, Url
 from cuelight_core.routing.plan import Patch
 from cuelight_core.textfile import read_text
 
@@ -44,7 +44,7 @@ class CandidateConfig(Section):
     """The endpoint to ask instead. It gets unredacted prompts, and never the caller's key."""
     api_key_env: EnvName | None = None
     """The variable that holds the candidate's own key."""
-    params: dict[str, Any] = Field(default_factory=dict)
+    params: RequestFields = Field(default_factory=dict)
     """Request fields to set, such as `{ temperature = 0.2 }`."""
     drop_params: tuple[str, ...] = ()
     """Request fields to remove."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationInfo
 
 from cuelight_core.errors import UserError
 
@@ -27,11 +27,15 @@ def _http_url(url: str) -> str:
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
+    try:
+        return (folder / path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError(f"cannot find the home folder of {path.parts[0]}") from None
 
 
 Url = Annotated[str, AfterValidator(_http_url)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+RequestFields = dict[str, JsonValue]  # TOML also has dates, nan and inf, which no request can carry.
 Rate = Annotated[float, Field(ge=0, le=1)]
 EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 

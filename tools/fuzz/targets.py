@@ -1,0 +1,72 @@
+"""What must hold of each parser, whatever it reads. A target raises if it does not."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import json
+
+from cuelight_core import wire
+from cuelight_core.cases import read_cases
+from cuelight_core.cases.case import to_line
+from cuelight_core.config import Config
+from cuelight_core.config.load import parse_config
+from cuelight_core.errors import UserError
+from cuelight_core.records.dialog import Api, Dialog
+from cuelight_core.records.exchange import decode_dialog
+from cuelight_core.routing.plan import Patch
+from cuelight_proxy.relay import events
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="cuelight-fuzz-")
+
+
+def stream(data: bytes) -> None:
+    """Any body, read as any API's, gives a dialog that can be stored and read back."""
+    head, tail = data[: len(data) // 2], data[len(data) // 2 :]
+    for api in Api:
+        for dialog in (
+            Dialog(api, wire.parse_prompt(api, data), wire.parse_answer(api, data)),
+            Dialog(api, wire.parse_cut_request(head, tail).prompt, wire.parse_cut_answer(api, head, tail)),
+        ):
+            decode_dialog(json.encode(dialog).decode())
+            wire.messages_to_chat(dialog.prompt.messages)
+        assert 0 <= (wire.first_output_end(api, data) or 0) <= len(data)
+        events.stream_finished(api, data)
+    assert wire.parse_answer(Api.CHAT, data, 500).error
+    for encoding in ("gzip", "deflate", "br", "zstd"):
+        assert len(wire.inflate(data, encoding, 4096)) <= 4096
+    events.ends_in_error(data)
+
+    # What the client gets does not depend on how the bytes arrived.
+    in_pieces = events.UsageFilter()
+    passed = b"".join(in_pieces.feed(data[at : at + 7], last=False) for at in range(0, len(data), 7))
+    assert passed + in_pieces.feed(b"", last=True) == events.UsageFilter().feed(data, last=True)
+
+
+def config(data: bytes) -> None:
+    """A file is refused in words, or reaches the background process and the relays as it was read."""
+    try:
+        parsed = parse_config(data.decode(errors="replace"), Path(_SCRATCH.name, "cuelight.toml"), {})
+    except UserError:
+        return
+    assert Config.model_validate(json.decode(json.encode(parsed.model_dump(mode="json")))) == parsed
+    for name, candidate in parsed.candidates.items():
+        # A path that the fuzzer made up is not opened.
+        if not (
+            candidate.system_prompt_file or any(e.find_file or e.replace_file for e in candidate.prompt_edits)
+        ):
+            patch = parsed.patch(name)
+            assert json.decode(json.encode(patch), type=Patch).digest == patch.digest
+
+
+def cases(data: bytes) -> None:
+    """A file is refused in words, or its cases mean the same once they are written again."""
+    for name in ("cases.jsonl", "cases.csv"):
+        given, written = Path(_SCRATCH.name, name), Path(_SCRATCH.name, "written.jsonl")
+        given.write_bytes(data)
+        found = []
+        with suppress(UserError):
+            found = read_cases(given)
+        if found:
+            written.write_text("".join(f"{to_line(case.to_row())}\n" for case in found), "utf-8")
+            assert [case.digest for case in read_cases(written)] == [case.digest for case in found]
