@@ -5,6 +5,7 @@ python -m benchmarks.rollout_check [--rows 10000000]
 
 import argparse
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -52,6 +53,11 @@ def fill(store: Store, rollout: Rollout, shadow_rate: float, rows: int) -> None:
         batch = {"start_ms": rollout.started_ms, "first": first, "rows": min(BATCH, rows - first)}
         store.execute(EXCHANGES, **stage, **batch, shadow_rate=shadow_rate if rollout.in_shadow else 0)
     store.execute(REVISIONS)
+    # Merges after so sudden a load would be timed with the check.
+    for _ in range(120):
+        time.sleep(1)
+        if not store.select(dict, "SELECT table FROM system.merges"):
+            break
 
 
 def one_check(store: Store, rollout: Rollout, config: Config, at_ms: int):
@@ -76,7 +82,7 @@ def main() -> None:
                 store, "first check, with the reference", partial(one_check, store, rollout, holding, at_ms)
             )
             rollout = one_check(store, rollout, holding, at_ms).rollout
-            timed(store, "check", partial(one_check, store, rollout, holding, at_ms), repeats=5)
+            timed(store, "check", partial(one_check, store, rollout, holding, at_ms))
             timed(store, "last check, with 16 slices", partial(one_check, store, rollout, passing, at_ms))
             timed(store, "funnel", partial(read_funnel, store, rollout.id))
             print(one_check(store, rollout, passing, at_ms).decision.reason)

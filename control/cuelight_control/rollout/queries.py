@@ -200,9 +200,9 @@ class StageReader:
         """When the latest rows that meet the condition begin, of as many as a check reads."""
         rows = self._stage("exchanges").where("eligible").where(condition)
         rows = rows.where(IS_CANDIDATE) if self.rollout.in_shadow else rows
-        sql = f"SELECT at_ms {rows.sql} ORDER BY at_ms DESC LIMIT 1 OFFSET {self._window_size}"
-        edge = self.store.select(dict[str, int], sql, **rows.parameters) if self._windows > 1 else []
-        return edge[0]["at_ms"] if edge else int(rows.parameters["since_ms"])
+        if self._windows == 1:
+            return int(rows.parameters["since_ms"])
+        return rows.start_of_latest(self.store, self._window_size)
 
     @cached_property
     def _rows(self) -> Rows:

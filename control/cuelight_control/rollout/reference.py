@@ -37,8 +37,9 @@ def measure_reference(store: Store, rows: Rows, rollout: Rollout, settings: Roll
         """The figures that the baseline's latest rows can give."""
         size = min(_WARMUPS_READ * settings.warmup_requests, settings.max_evidence_requests)
         columns = "".join(f", {sql} AS of_{name}" for name, sql in figures.items())
-        latest = f"SELECT * {rows.sql} AND NOT {IS_CANDIDATE} ORDER BY at_ms DESC LIMIT {size}"
-        sql = f"SELECT count() AS requests{columns} FROM (SELECT * FROM ({latest}) {thinning})"
+        rows = rows.where(f"NOT {IS_CANDIDATE}")
+        rows = rows.where("true", since_ms=rows.start_of_latest(store, size))
+        sql = f"SELECT count() AS requests{columns} FROM (SELECT * {rows.sql} {thinning})"
         row = store.select(dict[str, float | None], sql, **rows.parameters)[0]
         return {name.removeprefix("of_"): value for name, value in row.items() if value is not None}
 

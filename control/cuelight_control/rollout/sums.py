@@ -22,6 +22,12 @@ class Rows:
     def where(self, condition: str, **parameters: Any) -> "Rows":
         return Rows(f"{self.sql} AND ({condition})", self.parameters | parameters)
 
+    def start_of_latest(self, store: Store, count: int) -> int:
+        """The `since_ms` that leaves about `count` rows. With FINAL, finding it would read them all."""
+        sql = f"SELECT at_ms {self.sql.replace(' FINAL', '')} ORDER BY at_ms DESC LIMIT 1 OFFSET {count}"
+        edge = store.select(dict[str, int], sql, **self.parameters)
+        return edge[0]["at_ms"] if edge else int(self.parameters["since_ms"])
+
 
 class _ArmSums(Struct):
     slice: str
