@@ -31,11 +31,13 @@ class Shipper:
         self._outbox = outbox
         send_rows = partial(insert_blocks, store) if store else ControlInbox(config.control).send_rows
         self._lanes = {"rows": partial(self._ship_rows, send_rows)}
+        self._producer = None
         if config.kafka:
             from cuelight_core.queue.kafka.cluster import Cluster
             from cuelight_core.queue.kafka.producer import Producer
 
-            self._lanes["samples"] = partial(outbox.ship_samples, Producer(Cluster(config)).send_samples)
+            self._producer = Producer(Cluster(config))
+            self._lanes["samples"] = partial(outbox.ship_samples, self._producer.send_samples)
         elif config.control.url and not is_control:
             self._lanes["samples"] = partial(outbox.ship_samples, ControlInbox(config.control).send_samples)
         for kind in self._lanes:
@@ -52,6 +54,10 @@ class Shipper:
         """Ship all that waits, and say whether that worked in time. What is left stays in the outbox."""
         drains = (asyncio.wait_for(self._drain(kind), seconds) for kind in self._lanes)
         return not any(await asyncio.gather(*drains, return_exceptions=True))
+
+    def close(self) -> None:
+        if self._producer:
+            self._producer.close()
 
     async def _drain(self, kind: str) -> None:
         try:

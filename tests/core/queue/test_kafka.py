@@ -1,10 +1,15 @@
 """What is particular to Kafka."""
 
 import asyncio
+import gc
 import json
+import threading
 from contextlib import closing
 
+import psutil
 import pytest
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaTimeoutError
 
 from cuelight_core.clock import DAY_MS
 from cuelight_core.errors import UserError
@@ -62,7 +67,7 @@ def test_a_broker_that_is_down_holds_up_neither_the_start_nor_the_store(tmp_path
     config = configured(tmp_path, broker.section())
     outbox = open_outbox(config)
     queue = cleanup.enter_context(closing(open_queue(config, outbox)))
-    shipper = Shipper(config, outbox, store)
+    shipper = cleanup.enter_context(closing(Shipper(config, outbox, store)))
     outbox.put({"exchanges": [exchange()]}, [sample("waited")])
 
     assert not asyncio.run(shipper.flush(0.5))
@@ -73,6 +78,39 @@ def test_a_broker_that_is_down_holds_up_neither_the_start_nor_the_store(tmp_path
         eventually(lambda: asyncio.run(shipper.flush()))
         assert texts(take(queue, 1)) == ["waited"]
         queue.close()
+
+
+def test_a_send_that_times_out_leaves_no_thread_behind_and_the_next_one_works(tmp_path, cleanup, monkeypatch):
+    broker = cleanup.enter_context(Broker(own=True))
+    bench, others = Bench(configured(tmp_path, broker.section()), cleanup), set(threading.enumerate())
+    bench.send(sample("before"))
+
+    with broker.stalled(), monkeypatch.context() as patch:
+        patch.setattr("cuelight_core.queue.kafka.producer.TIMEOUT_MS", 100)
+        with pytest.raises(KafkaTimeoutError):
+            bench.send(sample("during"))
+        eventually(lambda: not set(threading.enumerate()) - others)
+    bench.send(sample("after"))
+
+    assert {json.loads(line)["dialog"]["answer"]["text"] for line in broker.kcat()} == {
+        "before",
+        "during",
+        "after",
+    }
+
+
+@pytest.mark.parametrize("kind", [KafkaAdminClient, KafkaConsumer, KafkaProducer])
+def test_failed_connections_leak_nothing(tmp_path, kind):
+    cluster, process = Cluster(configured(tmp_path, Broker(own=True).section())), psutil.Process()
+    threads, files = set(threading.enumerate()), process.num_fds()
+
+    for _ in range(3):
+        with pytest.raises(UserError, match="is it up"):
+            cluster.connect(kind, bootstrap_timeout_ms=50)
+
+    eventually(lambda: set(threading.enumerate()) <= threads)
+    gc.collect()
+    eventually(lambda: process.num_fds() <= files)
 
 
 @pytest.mark.parametrize("days", [1, 7, 30])

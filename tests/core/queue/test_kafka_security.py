@@ -5,13 +5,13 @@ import socketserver
 import ssl
 import struct
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 import trustme
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError
 
+from cuelight_core.errors import UserError
 from cuelight_core.queue.kafka.cluster import Cluster
 from tests.core.queue.examples import configured, sample
 from tests.core.queue.test_contract import Bench, take, texts
@@ -90,7 +90,7 @@ def test_a_sample_travels_over_mutual_tls_with_sasl(secured, cleanup):
 @pytest.mark.parametrize("keys", [{"password_env": "WRONG"}, {"ca_file": "other.pem"}])
 def test_a_wrong_password_or_an_unknown_authority_gets_no_connection(secured, tmp_path, keys):
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
-    options = Cluster(secured(**keys)).options | {"bootstrap_timeout_ms": 500}
+    cluster = Cluster(secured(**keys))
 
-    with pytest.raises(KafkaError), closing(KafkaAdminClient(**options)) as admin:
-        admin.list_topics()
+    with pytest.raises(UserError, match="TLS and SASL"):
+        cluster.connect(KafkaAdminClient, bootstrap_timeout_ms=500)

@@ -2,12 +2,14 @@
 
 import logging
 import ssl
-from contextlib import closing, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetSpec, TopicPartition
 from kafka.admin import ConfigResource
 from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
+from kafka.net.compat import KafkaNetClient
 
 from cuelight_core.clock import DAY_MS
 from cuelight_core.config.root import Config
@@ -17,6 +19,8 @@ from cuelight_core.errors import UserError
 from cuelight_core.tls import trusting
 
 log = logging.getLogger(__name__)
+
+Client = TypeVar("Client")
 
 TIMEOUT_MS = 15_000
 
@@ -33,17 +37,28 @@ class Cluster:
         self.options = _client_options(config.kafka)
         self._prepared = False
 
+    def connect(self, kind: Callable[..., Client], **options: Any) -> Client:
+        """A client that fails to start leaves its thread and sockets open, so they are closed here."""
+        with ExitStack() as on_failure:
+
+            def network(**settings: Any) -> KafkaNetClient:
+                return on_failure.enter_context(closing(KafkaNetClient(**settings)))
+
+            try:
+                client = kind(**self.options | options, kafka_client=network)
+            except KafkaTimeoutError as error:
+                raise UserError(
+                    f"cannot connect to Kafka at {self.settings.brokers}: is it up? Are TLS and SASL right?"
+                ) from error
+            on_failure.pop_all()
+        return client
+
     def admin(self) -> KafkaAdminClient:
-        try:
-            return KafkaAdminClient(**self.options)
-        except KafkaTimeoutError as error:
-            raise UserError(
-                f"no Kafka broker at {self.settings.brokers} let us in: is it up, and are TLS and SASL right?"
-            ) from error
+        return self.connect(KafkaAdminClient)
 
     def consumer(self, **options: Any) -> KafkaConsumer:
-        return KafkaConsumer(
-            **self.options,
+        return self.connect(
+            KafkaConsumer,
             **options,
             # The defaults would skip what is there, and commit what is not finished.
             auto_offset_reset="earliest",

@@ -1,9 +1,11 @@
 """Writes messages, and returns once the brokers have them."""
 
+import atexit
 import threading
 from collections.abc import Iterable
 
 from kafka import KafkaProducer
+from kafka.errors import KafkaTimeoutError
 
 from cuelight_core.clock import now_ms
 from cuelight_core.queue.kafka.cluster import TIMEOUT_MS, Cluster
@@ -51,8 +53,8 @@ class Producer:
     def _connect(self) -> KafkaProducer:
         self._cluster.prepare()
         limit = self._cluster.settings.max_message_bytes
-        return KafkaProducer(
-            **self._cluster.options,
+        client = self._cluster.connect(
+            KafkaProducer,
             acks="all",
             enable_idempotence=True,  # A retry then keeps pieces in order.
             compression_type="zstd",
@@ -62,8 +64,16 @@ class Producer:
             max_block_ms=TIMEOUT_MS,
             allow_auto_create_topics=False,  # Such a topic would have the broker's retention, not ours.
         )
+        # Ahead of the library's own exit hook, which fails loudly while a broker is down.
+        atexit.register(self.close)
+        return client
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         client, self._client = self._client, None
         if client:
-            client.close(timeout=0)
+            try:
+                client.close(timeout=0)
+            except KafkaTimeoutError:
+                # With messages pending, kafka-python gives up closing, and its thread would go on sending.
+                client._sender.force_close()
