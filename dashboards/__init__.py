@@ -1,0 +1,1 @@
+"""The Grafana dashboards as code, a module for each. `python -m dashboards` writes them to `json/`."""

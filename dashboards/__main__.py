@@ -1,0 +1,4 @@
+from dashboards.files import FOLDER, render
+
+for name, text in render().items():
+    (FOLDER / name).write_text(text)

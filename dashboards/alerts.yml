@@ -1,0 +1,153 @@
+# Scrape all the processes of one fleet under one job name: the rules aggregate by job.
+# A `critical` alert is about what users get. The others are about what cuelight can see.
+groups:
+  - name: cuelight-traffic
+    rules:
+      - alert: CuelightErrorRateHigh
+        expr: |
+          sum by (job) (rate(cuelight_errors_total{cause!~"client_left|bad_request"}[5m]))
+            / sum by (job) (rate(cuelight_requests_total[5m])) > 0.05
+          and sum by (job) (increase(cuelight_errors_total{cause!~"client_left|bad_request"}[5m])) >= 5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of LLM requests fail."
+          runbook: See "Errors by cause" on the traffic dashboard. Only `refused` is cuelight's own; the rest come from the provider or the way there.
+      - alert: CuelightRelayNearlyFull
+        # 80% of the default proxy.max_open_requests.
+        expr: max by (job, instance) (cuelight_open_requests) > 0.8 * 4096
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A relay on {{ $labels.instance }} is close to its limit of open requests."
+          runbook: Check whether the provider has slowed down. If not, add replicas or raise proxy.workers.
+      - alert: CuelightRefusalsJumped
+        expr: |
+          sum by (job) (rate(cuelight_signals_total{signal="refusal", arm="baseline"}[30m]))
+            / sum by (job) (rate(cuelight_answers_total{arm="baseline"}[30m]))
+          > 0.02 + 2 * (
+            (
+              sum by (job) (rate(cuelight_signals_total{signal="refusal", arm="baseline"}[1d] offset 1h))
+              or 0 * sum by (job) (rate(cuelight_answers_total{arm="baseline"}[1d] offset 1h))
+            ) / sum by (job) (rate(cuelight_answers_total{arm="baseline"}[1d] offset 1h))
+          )
+          and sum by (job) (increase(cuelight_signals_total{signal="refusal", arm="baseline"}[30m])) >= 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The baseline refuses over twice as often as in the past day.
+          runbook: Read the refusals in the console's traffic page. If they began with a promotion, `cuelight rollout rollback` undoes it.
+
+  - name: cuelight-rollout
+    rules:
+      - alert: CuelightRolloutStopped
+        expr: sum by (job, event) (increase(cuelight_rollout_decisions_total{event=~"roll_back|undo|abandon|distrust|recover"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout was stopped: {{ $labels.event }}."
+          runbook: Traffic is already on the baseline. `cuelight report` gives the reason and examples.
+      - alert: CuelightRolloutWaiting
+        expr: max by (job) (cuelight_rollout_state{state="waiting"}) == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A rollout has waited an hour for a person.
+          runbook: Read `cuelight rollout status`, then run `cuelight rollout promote` or `cuelight rollout rollback`.
+      - alert: CuelightEvidenceStale
+        expr: max by (job) (cuelight_rollout_evidence_stale) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller has no fresh evidence, and has put the candidate's traffic on the baseline.
+          runbook: "`cuelight rollout status` names the cause, most often the store or a full disk. The rollout resumes by itself."
+      - alert: CuelightSidecarWithoutControl
+        # A process that has relays, and no controller of its own.
+        expr: |
+          cuelight_following_control == 0
+            and on (job, instance) cuelight_open_requests
+            unless on (job, instance) cuelight_rollout_state
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets no plan from control, so it would miss a promotion or its undoing."
+          runbook: Its log names the cause. Check control.url and the fleet token; if `cuelight fleet status` calls it stray, see `cuelight fleet adopt`.
+
+  - name: cuelight-judge
+    rules:
+      - alert: CuelightJudgeFailing
+        expr: |
+          sum by (job) (rate(cuelight_judge_calls_total{result!="read"}[15m]))
+            / sum by (job) (rate(cuelight_judge_calls_total[15m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls to the judge give no verdict."
+          runbook: See "Calls" on the judge dashboard for the cause, and try the key and the model with `cuelight check`.
+      - alert: CuelightJudgeBudgetSpent
+        expr: max by (job) (cuelight_judge_budget_used_ratio) >= 1
+        labels: {severity: info}
+        annotations:
+          summary: The judge's budget is spent, so samples stay unscored until midnight UTC.
+          runbook: Lower judge.sample_rate or rollout.shadow_rate, or raise judge.daily_budget_usd.
+      - alert: CuelightQueueBehind
+        expr: max by (job) (cuelight_queue_lag_samples) > 1000
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} samples wait for a judge worker."
+          runbook: Check that workers run. Add some, raise judge.concurrency, or sample less; samples expire with the queue's retention.
+      - alert: CuelightDeadLetters
+        expr: sum by (job) (increase(cuelight_dead_letters_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Samples were moved to the dead letters.
+          runbook: "`cuelight queue dead` gives the reasons. Once they are fixed, run `cuelight queue replay --all`."
+      - alert: CuelightCasesUnwritten
+        expr: max by (job) (cuelight_cases_unwritten) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: New regression cases cannot be written to their file.
+          runbook: Make regressions.path writable. The store has the cases, and `cuelight cases sync` fetches them.
+
+  - name: cuelight-health
+    rules:
+      - alert: CuelightDown
+        # Any target that has been a cuelight, whatever its job is called.
+        expr: up == 0 and on (job, instance) last_over_time(cuelight_outbox_limit_bytes[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The admin port of {{ $labels.instance }} does not answer."
+          runbook: If /v1/cuelight/healthz answers on the proxy port, traffic flows and the log says why recording does not. If not, restart it or point the app at the provider.
+      - alert: CuelightShippingStalled
+        expr: cuelight_outbox_oldest_row_age_seconds > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Records on {{ $labels.instance }} have waited over five minutes for the store."
+          runbook: Bring back ClickHouse or control; the log has the error. Keep the pod, since its outbox holds the records.
+      - alert: CuelightOutboxFilling
+        expr: cuelight_outbox_bytes / cuelight_outbox_limit_bytes > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The outbox of {{ $labels.instance }} is over half full. It drops text from 75%."
+          runbook: Bring back the store, the broker or the judge, or raise storage.outbox_max_bytes.
+      - alert: CuelightDropping
+        # Some reasons have no series before their first drop, which increase() cannot see.
+        expr: |
+          sum by (job, reason) (
+            increase(cuelight_dropped_total[15m]) > 0
+            or (cuelight_dropped_total > 0 unless cuelight_dropped_total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Records or their text are being lost: {{ $labels.reason }}."
+          runbook: Clients are not affected. For a full outbox or disk, restore shipping or free space; for a backlog, give the sidecar more CPU.
+      - alert: CuelightWebhookGivenUp
+        expr: sum by (job) (increase(cuelight_webhook_attempts_total{outcome="given_up"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A rollout decision could not be delivered to a webhook.
+          runbook: Check the URLs in rollout.webhooks. GET /api/rollout/log has the decisions.
