@@ -1,0 +1,36 @@
+# Holds a step of an Argo Rollout until cuelight promotes a candidate, and aborts it if cuelight gives up on
+# that candidate. It needs Argo Rollouts 1.8 or later.
+#
+#   steps:
+#     - analysis:
+#         templates: [{templateName: cuelight}]
+#         args: [{name: candidate, value: mini}]
+apiVersion: argoproj.io/v1alpha1
+kind: AnalysisTemplate
+metadata:
+  name: cuelight
+spec:
+  args:
+    # A name, or the `digest` from /api/rollout. A name that you reuse still has its last rollout's verdict.
+    - name: candidate
+    - name: control # Argo's controller calls it, from its own namespace.
+      value: http://cuelight-control.default:8081
+    - name: token
+      valueFrom:
+        secretKeyRef: {name: cuelight, key: admin-token}
+  metrics:
+    - name: verdict
+      interval: 1m
+      successCondition: result == "pass"
+      consecutiveSuccessLimit: 1
+      failureCondition: result == "fail"
+      failureLimit: 0
+      # "pending" meets neither condition, and may last for weeks.
+      inconclusiveLimit: 1000000
+      consecutiveErrorLimit: 30
+      provider:
+        web:
+          url: "{{args.control}}/api/rollout/verdict?candidate={{args.candidate}}"
+          headers:
+            - {key: Authorization, value: "Bearer {{args.token}}"}
+          jsonPath: "{$.verdict}"
