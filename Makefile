@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/cuelight demo $$(test -t 0 || echo --exit) $(ARGS)
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff format --check --quiet .

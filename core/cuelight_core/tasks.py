@@ -5,6 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NoReturn, TypeVar
 
+from cuelight_core.errors import UserError
+
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
@@ -32,9 +34,14 @@ async def repeat(step: Callable[[], Awaitable[object]], seconds: float, name: st
     while True:
         try:
             await step()
-        except Exception:
+        except Exception as error:
             if not failing:
-                log.exception("%s failed; retrying every %g s", name, seconds)
+                log.error(
+                    "%s failed, and will be retried: %s",
+                    name,
+                    error,
+                    exc_info=not isinstance(error, UserError),
+                )
             failing = True
         else:
             if failing:

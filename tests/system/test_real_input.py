@@ -24,7 +24,7 @@ def shadow_config(upstream, judge, candidate, queue_section):
     return f"""
         upstream.base_url = "{upstream}"
         candidates.new = {candidate}
-        proxy.shadow_concurrency = 256
+        proxy = {{ shadow_concurrency = 256, max_backlog_bytes = 4_000_000_000 }} # So that none is shed.
         [judge]
         model = "judge-1"
         base_url = "{judge}"

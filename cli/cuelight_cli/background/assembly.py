@@ -109,6 +109,7 @@ class Assembly:
 
     def _ship(self, store: Store | None) -> None:
         shipper = Shipper(self._config, self._outbox, store, is_control=self._role is Role.CONTROL)
+        self._parts.callback(shipper.close)
         self._parts.push_async_callback(shipper.flush)
         self._run(shipper.run(), "the shipper")
 

@@ -103,6 +103,8 @@ class Story:
     async def _roll_out(self, candidate: str, expected: str) -> None:
         order = {"candidate": candidate, "reason": "the demo"}
         async with asyncio.timeout(_PATIENCE_SECONDS):
+            while not await asyncio.to_thread(self._has_state):  # noqa: ASYNC110 (in another process)
+                await asyncio.sleep(0.3)
             started = await asyncio.to_thread(self._admin.post, "/api/rollout/start", order)
             told: list[dict[str, Any]] = []
             while not told or told[-1]["state"] not in _ENDINGS:
@@ -115,6 +117,14 @@ class Story:
             raise UserError(
                 f"the demo expected {candidate} to end {expected}, and it ended {told[-1]['state']}"
             )
+
+    def _has_state(self) -> bool:
+        """A new controller first asks the store for a backup, which takes a while on a server."""
+        try:
+            self._admin.get("/api/rollout")
+        except UserError:
+            return False
+        return True
 
     def _tell_of(self, entry: dict[str, Any]) -> None:
         stage = entry["stage"] if entry["stage"] == "shadow" else f"{entry['stage']}%"

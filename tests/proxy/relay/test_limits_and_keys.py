@@ -101,9 +101,13 @@ def test_draining_finishes_open_requests_and_hands_over_their_records(start_rela
 def test_a_key_that_is_echoed_never_reaches_the_recorder(relay, upstream):
     key = "opaque-0123456789"
     upstream.answer = lambda wire: wire.reply(f'{{"error": "bad key {key}"}}'.encode(), 401)
-    response = relay.http.post(f"/v1/chat/completions?key={key}", json={"k": key}, headers={"api-key": key})
+    response = relay.http.post(
+        "/v1/chat/completions?key=in-query-42", json=[key, "in-query-42"], headers={"api-key": key}
+    )
     assert key in response.text
-    assert key.encode() not in msgspec.msgpack.encode(relay.capture(response))
+    captured = msgspec.msgpack.encode(relay.capture(response))
+    assert key.encode() not in captured
+    assert b"in-query-42" not in captured
 
 
 def test_a_placeholder_key_leaves_the_text_alone(relay):

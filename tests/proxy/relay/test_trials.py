@@ -180,6 +180,11 @@ def test_state_stays_on_its_origin_after_promotion(relay, upstream, candidate):
     assert [body["model"] for body in generations(candidate) + generations(upstream)] == ["mini", "gpt-4o"]
 
 
+def test_a_patch_that_drops_the_user_field_still_records_whose_it_was(relay):
+    relay.follow(baseline=(Patch(name="new", drop_params=("user",)),))
+    assert relay.capture(relay.chat(user="u-7")).labels.user == "u-7"
+
+
 def test_on_azure_a_new_model_is_a_new_deployment(relay, upstream):
     relay.follow(baseline=(Patch(name="new", match_model="large", model="small"),))
     relay.http.post("/openai/deployments/large/chat/completions?api-version=1", json={"messages": []})
