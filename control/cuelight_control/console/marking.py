@@ -1,20 +1,21 @@
 """Marks the words in which two answers differ."""
 
 import re
+import string
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from rapidfuzz.distance import Indel
 
-from cuelight_control.console.formats import clip, indented
-from cuelight_control.traffic.detail import CalledTool
+from cuelight_control.console.formats import clip, indented, plain
+from cuelight_control.traffic.detail import CalledTool, ExchangeDetail
 from cuelight_control.verdicts.texts import ShownAnswer
 
 Pieces = list[tuple[str, bool]]  # Text, and whether the other answer lacks it.
 
-# Chinese, Japanese and Thai put no spaces between words, so there each character stands alone.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"(?:[^\W{_UNSPACED}]+|\S)\s*|\s+")
+# Chinese and Japanese put no spaces between words, so there each character stands alone, like punctuation.
+_ALONE = re.escape(string.punctuation) + "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"(?:[^\s{_ALONE}]+|\S)\s*|\s+")
 _LEAST_IN_COMMON = 0.3  # Below this, marks would cover nearly all and point at nothing.
 _NO_CALL = CalledTool(name="", arguments="")
 
@@ -25,6 +26,12 @@ class MarkedAnswer:
     calls: list[tuple[Pieces, Pieces]]  # Name and arguments.
 
 
+def mark_exchanges(*pair: ExchangeDetail) -> tuple[MarkedAnswer, MarkedAnswer]:
+    return mark_answers(
+        *(ShownAnswer(text=each.text or each.refusal or "", tool_calls=each.tool_calls) for each in pair)
+    )
+
+
 def mark_answers(left: ShownAnswer, right: ShownAnswer) -> tuple[MarkedAnswer, MarkedAnswer]:
     def readable(*texts: str) -> tuple[str, ...]:
         return tuple(indented(clip(text)) for text in texts)
@@ -32,7 +39,7 @@ def mark_answers(left: ShownAnswer, right: ShownAnswer) -> tuple[MarkedAnswer, M
     left_text, right_text = mark(*readable(left.text, right.text), least_in_common=_LEAST_IN_COMMON)
     marked = MarkedAnswer(left_text, []), MarkedAnswer(right_text, [])
     for calls in zip_longest(left.tool_calls, right.tool_calls, fillvalue=_NO_CALL):
-        names = mark(*(call.name for call in calls))
+        names = mark(*(plain(call.name) for call in calls))
         arguments = mark(*readable(*(call.arguments for call in calls)))
         for side, call in enumerate(calls):
             if call is not _NO_CALL:

@@ -124,7 +124,7 @@ def read_exchange(store: Store, exchange_id: str, text_since_ms: int) -> Exchang
         at_ms=minted_at_ms(exchange_id),
         within_ms=_SHADOW_WITHIN_MS,
     )
-    found = _read_details(store, [exchange_id, *(row["id"] for row in shadows)], text_since_ms)
+    found = read_details(store, [exchange_id, *(row["id"] for row in shadows)], text_since_ms)
     if exchange := found.pop(exchange_id, None):
         exchange.shadow = next(iter(found.values()), None)
     return exchange
@@ -139,7 +139,7 @@ def read_conversation(store: Store, conversation: str, text_since_ms: int) -> li
         conversation=conversation,
         turns=MAX_TURNS,
     )
-    return list(_read_details(store, [turn["id"] for turn in turns], text_since_ms).values())
+    return list(read_details(store, [turn["id"] for turn in turns], text_since_ms).values())
 
 
 def read_records(store: Store, ids: Sequence[str], text_since_ms: int) -> list[Record]:
@@ -149,7 +149,7 @@ def read_records(store: Store, ids: Sequence[str], text_since_ms: int) -> list[R
     return [Record(**row | ({"evidence": {}} if row["at_ms"] < text_since_ms else {})) for row in rows]
 
 
-def _read_details(store: Store, ids: Sequence[str], text_since_ms: int) -> dict[str, ExchangeDetail]:
+def read_details(store: Store, ids: Sequence[str], text_since_ms: int) -> dict[str, ExchangeDetail]:
     details = {each.id: ExchangeDetail(**dict(each)) for each in read_records(store, ids, text_since_ms)}
     if not details:
         return details

@@ -4,16 +4,40 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from cuelight_control.console.marking import mark_answers
+from cuelight_control.console.marking import mark_answers, mark_exchanges
 from cuelight_control.console.pages.rollout import history
 from cuelight_control.console.rendering import Services, filled, page, page_routes
 from cuelight_control.rollout.ledger import Entry
+from cuelight_control.traffic import ExchangeDetail, Search, list_exchanges
+from cuelight_control.traffic.detail import read_details
 from cuelight_control.verdicts import PairSearch, read_pairs
 from cuelight_control.verdicts.rates import read_win_rates
 from cuelight_core.calibration import read_series
+from cuelight_core.privacy import Redactor
 from cuelight_core.records.score import Mode
 
 PAGE = 10
+
+
+def _unjudged(services: Services, rollout: str) -> list[tuple[ExchangeDetail, ExchangeDetail]]:
+    """Live exchanges and their shadows, for when no judge ranks them: the flagged, and then the newest."""
+    store, since_ms = services.store, services.text_since_ms
+    redactor = Redactor(services.config.privacy, services.secret)
+    live_of = {
+        shadow.id: shadow.shadow_of
+        for signal in ("any", None)
+        for shadow in list_exchanges(
+            store,
+            Search(rollout=rollout, shadows=True, with_text=True, signal=signal, limit=PAGE),
+            services.secret,
+            redactor,
+            since_ms,
+        ).exchanges
+    }
+    found = read_details(store, [*live_of, *live_of.values()], since_ms)
+    return [
+        (found[live], found[shadow]) for shadow, live in live_of.items() if {live, shadow} <= found.keys()
+    ]
 
 
 def router(services: Services) -> APIRouter:
@@ -23,6 +47,8 @@ def router(services: Services) -> APIRouter:
         query = ({"rollout": rollouts[0].rollout} if rollouts else {}) | filled(request)
         search = PairSearch.model_validate(query | {"limit": PAGE + 1})
         pairs = read_pairs(store, search, services.text_since_ms)
+        has_none = search.rollout and not (pairs or search.outcome or search.offset)
+        unjudged = _unjudged(services, search.rollout)[:PAGE] if has_none else []
         rates = (
             rate
             for series in read_series(store, Mode.PAIRWISE)
@@ -37,6 +63,7 @@ def router(services: Services) -> APIRouter:
             rollouts=rollouts,
             rate=next(rates, None),
             pairs=[(pair, mark_answers(pair.baseline, pair.candidate)) for pair in pairs[:PAGE]],
+            unjudged=[(*pair, mark_exchanges(*pair)) for pair in unjudged],
             has_more=len(pairs) > PAGE,
             page_size=PAGE,
             config=services.config,

@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
 from cuelight_control.case_requests import reviewed_sample
-from cuelight_control.console.marking import mark_answers
+from cuelight_control.console.marking import mark_exchanges
 from cuelight_control.console.pages.overview import RANGES
 from cuelight_control.console.rendering import Services, as_filter, filled, page, page_routes, see
-from cuelight_control.traffic import ExchangeDetail, Search, list_exchanges, read_conversation, read_exchange
+from cuelight_control.traffic import Search, list_exchanges, read_conversation, read_exchange
 from cuelight_control.traffic.detail import MAX_TURNS
-from cuelight_control.verdicts.texts import ShownAnswer
 from cuelight_core.errors import UserError
 from cuelight_core.privacy import Redactor
 from cuelight_core.queue.message import Envelope
@@ -19,10 +18,6 @@ from cuelight_core.records.ids import ID_PATTERN
 from cuelight_core.records.score import Outcome
 
 _CHOICES = {"signal": ["any", *Signal], "error": ["any", *Cause], "arm": list(Arm), "verdict": list(Outcome)}
-
-
-def _shown(exchange: ExchangeDetail) -> ShownAnswer:
-    return ShownAnswer(text=exchange.text or exchange.refusal or "", tool_calls=exchange.tool_calls)
 
 
 def router(services: Services) -> APIRouter:
@@ -43,7 +38,7 @@ def router(services: Services) -> APIRouter:
     @routes.get("/exchanges/{exchange_id}")
     def exchange(request: Request, exchange_id: str) -> Response:
         if found := read_exchange(store, exchange_id, services.text_since_ms):
-            marked = mark_answers(_shown(found), _shown(found.shadow)) if found.shadow else None
+            marked = mark_exchanges(found, found.shadow) if found.shadow else None
             return page(request, "exchange", exchange=found, marked=marked)
         raise HTTPException(404, "No exchange with this id is stored. It may have expired or been erased.")
 
@@ -53,7 +48,7 @@ def router(services: Services) -> APIRouter:
         expected: Annotated[str, Form(max_length=100_000)] = "",
         comment: Annotated[str, Form(max_length=10_000)] = "",
     ) -> Response:
-        expected, since_ms = expected.replace("\r\n", "\n"), services.text_since_ms
+        since_ms = services.text_since_ms
         sample = reviewed_sample(store, redactor, exchange_id, since_ms, expected=expected, comment=comment)
         if loss := services.outbox.offer([], [Envelope.of(sample)]):
             raise UserError(f"there is no room to queue the case ({loss}); try again later")

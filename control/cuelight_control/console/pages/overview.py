@@ -77,16 +77,17 @@ class Timeline:
 def _view(request: Request) -> tuple[dict[str, str], dict[str, str]]:
     """The page's query with its defaults, and the part of that which picks exchanges."""
     query = {"since": "24h", "by": "model"} | filled(request)
-    return query, {key: value for key, value in query.items() if key not in ("by", "plot")}
+    return query, {key: value for key, value in query.items() if key not in ("by", "plot", "exact")}
 
 
 def router(services: Services) -> APIRouter:
     routes, store = page_routes(), services.store
 
     @routes.get("/")
-    def overview(request: Request, plot: Signal | None = None) -> Response:
+    def overview(request: Request, plot: Signal | None = None, exact: bool = False) -> Response:
         query, scope = _view(request)
-        seen = read_panorama(store, Slicing.model_validate(as_filter(scope) | {"by": query["by"]}))
+        slicing = Slicing.model_validate(as_filter(scope) | {"by": query["by"], "exact": exact})
+        seen = read_panorama(store, slicing)
         return page(
             request,
             "overview",

@@ -5,7 +5,7 @@ store is a part of its own, which the browser asks for next.
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
@@ -19,7 +19,7 @@ from cuelight_control.rollout.display import ShownGate
 from cuelight_control.rollout.funnel import STEPS
 from cuelight_control.rollout.ledger import Entry
 from cuelight_control.rollout.readings import Verdict
-from cuelight_control.rollout.state import ACTIVE, Phase
+from cuelight_control.rollout.state import ACTIVE, Event, Phase
 from cuelight_control.rollout.status import Status
 from cuelight_control.rollout.verbs import Verb
 from cuelight_control.rollout.wording import stage_name
@@ -61,6 +61,8 @@ def _as_it_ended(log: list[Entry]) -> Status:
 
 
 def _ladder(status: Status, log: list[Entry]) -> list[Rung]:
+    if log[-1].event is Event.ADVANCE and status.reason == log[-1].reason:
+        status = replace(status, gates=())  # Until its first check, a stage has those of the one before.
     evidence = {each.stage: each.gates for each in stages_of(status, log)}
     # A rollout that ends in a holdback still has 100% above it.
     stages = list(dict.fromkeys((*status.stages, 100) if status.digest else status.stages))

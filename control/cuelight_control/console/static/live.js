@@ -3,10 +3,17 @@
 // A slow query is repeated less often, so that an open tab cannot keep the store busy.
 const REST_PER_WAIT = 15;
 const MOST_REST_MS = 60_000;
+const GRACE_MS = 10_000;
 
 const isInUse = () => document.querySelector("dialog[open]") || getSelection().type === "Range";
 const stale = document.getElementById("stale");
-const failing = new Set();
+const behind = new Set();
+
+function noteBehind(element, isBehind) {
+  if (isBehind) behind.add(element);
+  else behind.delete(element);
+  stale.hidden = !behind.size;
+}
 
 function keepFresh(element) {
   const leastMs = element.dataset.live * 1000;
@@ -14,7 +21,8 @@ function keepFresh(element) {
   let due = "lazy" in element.dataset ? 0 : performance.now() + leastMs;
 
   function refreshIfDue() {
-    if (performance.now() < due || document.hidden || isInUse()) return;
+    if (performance.now() < due || document.hidden) return;
+    if (isInUse()) return performance.now() > due + GRACE_MS && noteBehind(element, true);
     [began, due] = [performance.now(), Infinity];
     htmx.trigger(element, "refresh");
   }
@@ -31,8 +39,7 @@ function keepFresh(element) {
   element.addEventListener("htmx:finally:request", (event) => {
     const now = performance.now();
     due = now + Math.max(leastMs, Math.min(REST_PER_WAIT * (now - began), MOST_REST_MS));
-    failing[event.detail.ctx.response?.status === 200 ? "delete" : "add"](element);
-    stale.hidden = !failing.size;
+    noteBehind(element, event.detail.ctx.response?.status !== 200);
   });
 
   htmx.process(element); // It may not have got this far by itself.
