@@ -59,7 +59,11 @@ def router(controller: Controller) -> APIRouter:
         """Where the requests of a rollout went. By default, of the latest."""
         return await controller.funnel(rollout)
 
-    @routes.get("/api/rollout/report", response_model=Report)
+    @routes.get(
+        "/api/rollout/report",
+        response_model=Report,
+        responses={200: {"content": {"text/markdown": {}, "text/html": {}}}},
+    )
     async def report(
         format: Literal["json", "markdown", "html"] = "json", rollout: str | None = None, text: bool = False
     ) -> Report | Response:

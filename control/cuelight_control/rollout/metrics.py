@@ -35,7 +35,9 @@ CHECK_SECONDS = Histogram(
     "How long a check of the gates takes.",
     buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
 )
-SHADOW_SPEND = Gauge("cuelight_rollout_shadow_spend_dollars", "What mirroring has cost since midnight UTC.")
+SHADOW_SPEND = Gauge(
+    "cuelight_rollout_shadow_spend_dollars", "In a shadow stage, what mirroring has cost since midnight UTC."
+)
 WEBHOOKS = Counter("cuelight_webhook_attempts_total", "Attempts to deliver a webhook.", ["outcome"])
 
 for _event in Event:
