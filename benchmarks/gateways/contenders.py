@@ -80,7 +80,8 @@ def nginx(place: Place) -> Gateway:
         daemon off; master_process off; pid nginx.pid; error_log stderr;
         events {{ worker_connections 16384; }}
         http {{
-            access_log off; keepalive_requests 100000000; client_max_body_size 64m; client_body_buffer_size 16m;
+            access_log off; keepalive_requests 100000000;
+            client_max_body_size 64m; client_body_buffer_size 16m;
             client_body_temp_path body; proxy_temp_path proxy;
             upstream mock {{ server {address}; keepalive 4096; keepalive_requests 100000000; }}
             server {{
@@ -107,7 +108,8 @@ signal.pause()
 
 
 def tensorzero(place: Place) -> Gateway:
-    provider = f'{{ type = "openai", model_name = "{MODEL}", api_base = "{place.upstream}/v1/", api_key_location = "none" }}'
+    target = f'model_name = "{MODEL}", api_base = "{place.upstream}/v1/"'
+    provider = f'{{ type = "openai", {target}, api_key_location = "none" }}'
     config = f"""
         gateway = {{ disable_pseudonymous_usage_analytics = true, observability.enabled = false }}
         object_storage.type = "disabled"

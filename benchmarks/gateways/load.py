@@ -16,7 +16,8 @@ _HEADERS = (
     "content-type: application/json\r\nuser-agent: OpenAI/Python 3.77.0\r\nx-stainless-lang: python\r\n"
     "x-stainless-package-version: 3.77.0\r\nx-stainless-os: Linux\r\nx-stainless-arch: x64\r\n"
     "x-stainless-runtime: CPython\r\nx-stainless-runtime-version: 3.11.7\r\nx-stainless-async: false\r\n"
-    "x-stainless-retry-count: 0\r\nx-stainless-read-timeout: 600\r\nauthorization: Bearer sk-benchmark-0123456789\r\n"
+    "x-stainless-retry-count: 0\r\nx-stainless-read-timeout: 600\r\n"
+    "authorization: Bearer sk-benchmark-0123456789\r\n"
 )
 _MOST_CONNECTIONS = 4000
 _STRAGGLER_SECONDS = 60

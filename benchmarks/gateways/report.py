@@ -34,9 +34,8 @@ def chart(results: dict[str, dict[str, Result]]) -> str:
     for name in filter(results.__contains__, _CHARTED):
         shown = {gateway: result for gateway, result in results[name].items() if gateway in _COLOURS}
         unit = "event" if SCENARIOS[name].workload.events else "request"
-        marks.append(
-            f'<text x="10" y="{top + 14}" font-weight="bold">{SCENARIOS[name].title}: µs of CPU per {unit}</text>'
-        )
+        title = f"{SCENARIOS[name].title}: µs of CPU per {unit}"
+        marks.append(f'<text x="10" y="{top + 14}" font-weight="bold">{title}</text>')
         marks.extend(_bars(shown, top + 22))
         top += 34 + _ROW * len(shown)
     frame = f'viewBox="0 0 720 {top}" width="720" font-family="sans-serif" font-size="12" fill="#222"'
@@ -51,7 +50,8 @@ def _bars(results: dict[str, Result], top: int) -> Iterator[str]:
         yield f'<text x="{_LEFT - 8}" y="{y + 11}" text-anchor="end">{gateway}</text>'
         for part, cpu_us in ((gateway, result.cpu_us), ("relay", result.relay_cpu_us)):
             if cpu_us:
-                yield f'<rect x="{_LEFT}" y="{y}" width="{cpu_us * scale:.0f}" height="14" fill="{_COLOURS[part]}"/>'
+                size = f'width="{cpu_us * scale:.0f}" height="14"'
+                yield f'<rect x="{_LEFT}" y="{y}" {size} fill="{_COLOURS[part]}"/>'
         if result.relay_cpu_us:
             label += f", of which the relay {result.relay_cpu_us:,.0f}"
         yield f'<text x="{_LEFT + result.cpu_us * scale + 6:.0f}" y="{y + 11}">{label}</text>'

@@ -12,11 +12,15 @@ from cuelight_core.records.dialog import Api
 
 MODEL = "gpt-4o"
 
-_WORDS = """the a of to and in is for that with on your this it are can be you we will from at by have not or if
-order delivery account invoice payment refund parcel address booking flight seat ticket policy plan service
-customer support product warranty price discount card bank balance transfer limit report week month morning
-today tomorrow please thanks check update change cancel confirm send receive open close find explain include
-require allow remain arrive return available current previous total standard extra early late several""".split()  # noqa: SIM905
+_VOCABULARY = """
+the a of to and in is for that with on your this it are can be you we will from at by have not or if
+order delivery account invoice payment refund parcel address booking flight seat ticket policy plan
+service customer support product warranty price discount card bank balance transfer limit report week
+month morning today tomorrow please thanks check update change cancel confirm send receive open close
+find explain include require allow remain arrive return available current previous total standard extra
+early late several
+"""
+_WORDS = _VOCABULARY.split()
 
 
 def prose(chance: random.Random, words: int) -> str:
