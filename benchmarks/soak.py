@@ -87,9 +87,7 @@ async def main(minutes: float, folder: Path) -> None:
         whole, failed = len(soak.timings.whole), soak.timings.failed
         missing = await books.settle(whole + failed + soak.left)
         await soak.report()
-        print(
-            f"{whole:,} whole streams, {soak.left:,} left by their client, {failed} failed; {missing} not stored."
-        )
+        print(f"{whole:,} whole streams, {soak.left:,} left early, {failed} failed; {missing} not stored.")
     finally:
         gateway.stop()
 
