@@ -49,6 +49,7 @@ def watched(browser, sidecar):
             page.evaluate("scrollTo(0, 120)")
             expect(page.locator(".ladder [aria-current]")).to_contain_text("Rolled back")
         expect(page.locator(".examples")).to_be_visible()
+        eventually((sidecar.folder / "evals/regressions.jsonl").exists)
         return SimpleNamespace(
             status=sidecar.api("rollout"),
             text={part: page.inner_text(part) for part in (".sentence", ".ladder", ".examples", "#beacon")},
@@ -151,11 +152,11 @@ def test_ten_items_are_labelled_by_keyboard(page, sidecar, mode, keys):
 
 
 def test_a_case_is_edited_and_a_mistake_loses_nothing(page, sidecar):
-    page.goto("/cases?category=needless_refusal")
+    page.goto("/cases")
     page.keyboard.press("j")
     press_and_load(page, "Enter")
     case_id = page.inner_text("h1 bdi")
-    before = cases_in_file(sidecar)[case_id]
+    before = eventually(lambda: cases_in_file(sidecar).get(case_id))
     page.get_by_label("Must not contain").fill("can't help\n\nsorry")
     page.get_by_label("Other checks").fill('{"must": ["("]}')
     page.get_by_role("button", name="Save").click()
@@ -168,7 +169,7 @@ def test_a_case_is_edited_and_a_mistake_loses_nothing(page, sidecar):
     expect(page.locator(".notice")).to_have_text("The expectation is saved.")
     after = cases_in_file(sidecar)[case_id]
     assert (after["must_not_contain"], after["must"]) == (["can't help", "sorry"], ["days?"])
-    assert (after["input"], after["expected_behavior"]) == (before["input"], before["expected_behavior"])
+    assert all(after.get(name) == before.get(name) for name in ("input", "expected_behavior", "reference"))
 
 
 def test_an_exchange_is_found_made_a_case_and_dismissed(page, sidecar):

@@ -34,6 +34,12 @@ def test_only_modest_json_is_indented(text):
     assert formats.indented(text) == text
 
 
+def test_escaped_letters_are_spelt_out():
+    assert formats.indented(r'["\u0447\u0430\u0439", "\\u0447", "\u202e\u0022"]').split() == [
+        *("[", '"чай",', r'"\\u0447",', r'"\u202e\u0022"', "]")
+    ]
+
+
 def differing(pieces):
     return [text.strip() for text, differs in pieces if differs]
 
@@ -63,7 +69,8 @@ def test_tool_calls_are_compared_by_their_arguments():
 
 def test_a_line_breaks_where_nothing_is_known_and_bars_stack():
     lines = draw_chart({"a": [2, None, 1, 0]}, formats.number, stacked=False)
-    assert lines.paths == {"a": "M12.50 0.0h0M62.50 50.0h0L87.50 100.0"}
+    assert lines.paths == {"a": "M12.50 0.0M62.50 50.0L87.50 100.0"}
+    assert lines.dots == {"a": "M12.50 0.0h0"}
     assert lines.readouts == {"a": ["2", "–", "1", "0"]}
     bars = draw_chart({"a": [30], "b": [40]}, formats.number, stacked=True)
     assert bars.ticks == ("80", "40", "0")

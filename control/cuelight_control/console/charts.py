@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from cuelight_control.rollout.readings import Reading
 
@@ -16,6 +17,7 @@ _ROUND_TOPS = (1, 2, 3, 4, 5, 6, 8, 10)
 class Chart:
     stacked: bool
     paths: dict[str, str]
+    dots: dict[str, str]  # Points with no neighbour, which a line would not show.
     ticks: tuple[str, str, str]  # From the top down.
     readouts: dict[str, list[str]]  # Each step's value, for the pointer.
 
@@ -27,9 +29,12 @@ def draw_chart(series: Series, show: Callable[[float | None], str], *, stacked: 
         return None
     top = _round_up(max(sum(step) if stacked else max(step, default=0) for step in steps))
     heights = {key: [v if v is None else 100 * v / top for v in values] for key, values in series.items()}
+    runs = {} if stacked else {key: _runs(each) for key, each in heights.items()}
+    lines = {key: "".join(f"M{'L'.join(run)}" for run in each) for key, each in runs.items()}
     return Chart(
         stacked=stacked,
-        paths=_bars(heights, len(steps)) if stacked else {key: _line(each) for key, each in heights.items()},
+        paths=_bars(heights, len(steps)) if stacked else lines,
+        dots={key: "".join(f"M{run[0]}h0" for run in each if len(run) == 1) for key, each in runs.items()},
         ticks=(show(top), show(top / 2), show(0)),
         readouts={key: list(map(show, values)) for key, values in series.items()},
     )
@@ -55,15 +60,13 @@ def _bars(heights: Series, steps: int) -> dict[str, str]:
     return paths
 
 
-def _line(heights: Sequence[float | None]) -> str:
-    """Broken where nothing is known. `h0` makes a lone point show as a dot."""
-    return "".join(
-        ("L{:.2f} {:.1f}" if step and heights[step - 1] is not None else "M{:.2f} {:.1f}h0").format(
-            (step + 0.5) * 100 / len(heights), 100 - height
-        )
+def _runs(heights: Sequence[float | None]) -> list[list[str]]:
+    """A line's points, broken where nothing is known."""
+    points = [
+        "" if height is None else f"{(step + 0.5) * 100 / len(heights):.2f} {100 - height:.1f}"
         for step, height in enumerate(heights)
-        if height is not None
-    )
+    ]
+    return [list(run) for is_known, run in groupby(points, key=bool) if is_known]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ UNKNOWN = "–"
 LISTED_CHARACTERS = 20_000
 
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
+_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")  # A doubled backslash starts none.
 _MAX_NESTING = 200  # Indenting deeper JSON would multiply its size.
 
 
@@ -80,13 +81,18 @@ def clip(text: str) -> str:
 
 
 def indented(text: str) -> str:
-    """JSON over several lines. Anything else stays as it was written."""
+    """JSON over several lines, with escaped letters spelt out. Anything else stays as it was written."""
     if not text.lstrip().startswith(("{", "[")) or text.count("{") + text.count("[") > _MAX_NESTING:
         return text
     try:
-        return json.format(text)
+        return _ESCAPES.sub(_unescaped, json.format(text))
     except DecodeError:
         return text
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    letters = json.decode(f'"{found[0]}"', type=str)
+    return letters if letters.isprintable() and not letters.isascii() else found[0]
 
 
 def as_json(value: object) -> str:
