@@ -60,7 +60,8 @@ def script(call: Call) -> Reply:
 def _answer(call: Call) -> str:
     texts = [str(message.get("content")) for message in call.body["messages"]]
     fact = texts[0].partition(SOURCE_HEADING)[2]
-    slips = zlib.crc32(f"{call.model}{texts}".encode()) % 100 < 2
+    is_first_turn = len(texts) == 2
+    slips = is_first_turn and zlib.crc32(f"{call.model}{texts}".encode()) % 100 < 4
     if call.model == CAUTIOUS:
         # It takes its own disclaimer for a warning. A shadow only ever follows the baseline's answers,
         # so this fault stays hidden until the model serves a conversation itself.
