@@ -183,6 +183,15 @@ def test_the_commands(serve, model, tmp_path):
         assert json.loads(watch.stdout.readlines()[-1])["state"] == "promoted"
     assert cuelight("rollout", "wait", *port).returncode == 0
 
+    config = sidecar.config_file.read_text()
+    unpriced = config.replace("gpt-4o-mini", "our-own").replace("stages", 'candidate = "mini", stages')
+    sidecar.config_file.write_text(unpriced)
+    eventually(lambda: sidecar.api("rollout")["warnings"])
+    not_started = cuelight("rollout", "wait", "--candidate", "mini", *port)
+    assert (not_started.returncode, "has no price" in not_started.stderr) == (2, True)
+    sidecar.config_file.write_text(config)
+    eventually(lambda: not sidecar.api("rollout")["warnings"])
+
     undone = cuelight("rollout", "rollback", "--reason", "[red]\x1b[2J too dear", *port)
     assert "[red]\ufffd[2J too dear" in undone.stdout
     assert cuelight("rollout", "wait", "--json", *port).returncode == 1

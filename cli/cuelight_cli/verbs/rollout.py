@@ -13,6 +13,7 @@ import typer
 
 from cuelight_cli.options import DEFAULT_ADMIN_URL, AdminUrl, AsJson
 from cuelight_core.errors import UserError
+from cuelight_core.terminal import one_line
 
 command = typer.Typer(help="See and steer the rollout of a candidate.", no_args_is_help=True)
 
@@ -74,18 +75,11 @@ def wait(
     give_up = time.monotonic() + timeout if timeout is not None else float("inf")
     followed, told = None, None
     for current in _follow(admin_url, give_up):
-        if (
-            followed is None
-            and current["rollout"]
-            and candidate in (None, current["candidate"], current["digest"])
-        ):
-            followed = current["rollout"]
-        if followed is None and candidate is None:
-            raise UserError(f"there is no rollout to wait for. {current['reason']}")
+        followed = followed or _rollout_of(candidate, current)
         if followed and followed != current["rollout"]:
             current = _last_word_on(followed, admin_url)
         if followed and current["state"] in _ENDED:
-            print(json.dumps(current) if as_json else f"{headline(current)}\n{_line(current['reason'])}")
+            print(json.dumps(current) if as_json else f"{headline(current)}\n{one_line(current['reason'])}")
             raise typer.Exit(0 if current["state"] == "promoted" else 1)
         if followed and told != headline(current).plain:
             told = headline(current).plain
@@ -152,9 +146,23 @@ def log(
         return
     for entry in entries:
         when = datetime.fromtimestamp(entry["at_ms"] / 1000, UTC)
-        print(f"{when:%F %TZ}  {entry['rollout']}  {_line(entry['candidate'])}  {_line(entry['reason'])}")
+        said = (one_line(entry[key]) for key in ("rollout", "candidate", "reason"))
+        print(f"{when:%F %TZ}", *said, sep="  ")
     if not entries:
         print("No rollout has run.")
+
+
+def _rollout_of(candidate: str | None, current: dict[str, Any]) -> str | None:
+    """The rollout to wait for, or `None` if the named candidate's has yet to start."""
+
+    def is_meant(subject: dict[str, Any]) -> bool:
+        return candidate in (None, subject["candidate"], subject["digest"])
+
+    if current["refused"] and is_meant(current["refused"]):
+        raise UserError(one_line(current["refused"]["reason"]))
+    if not (current["rollout"] or candidate):
+        raise UserError(f"there is no rollout to wait for. {current['reason']}")
+    return current["rollout"] if is_meant(current) else None
 
 
 def _order(verb: str, candidate: str | None, reason: str, admin_url: str, as_json: bool) -> None:
@@ -177,12 +185,6 @@ def _show(current: dict[str, Any], as_json: bool) -> None:
     # In a log, a sentence stays on one line, where grep finds it.
     console = Console(width=None if sys.stdout.isatty() else 2000)
     console.print(draw(current, console.width))
-
-
-def _line(text: str) -> str:
-    from cuelight_core.cases.showing import one_line
-
-    return one_line(text)
 
 
 def _follow(admin_url: str, give_up: float = float("inf")) -> Iterator[dict[str, Any]]:

@@ -100,6 +100,8 @@ def router(controller: Controller) -> APIRouter:
 
 
 def verdict_of(status: Status, candidate: str | None) -> VerdictReply:
+    if (refused := status.refused) and candidate in (None, refused.candidate, refused.digest):
+        return VerdictReply("pending", refused.candidate, Phase.IDLE, refused.reason)
     if candidate in (None, status.candidate, status.digest):
         return VerdictReply(
             _OUTCOMES.get(status.state, "pending"), status.candidate, status.state, status.reason

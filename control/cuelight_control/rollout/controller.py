@@ -20,7 +20,7 @@ from cuelight_control.rollout.keeper import Keeper
 from cuelight_control.rollout.ledger import Entry, Ledger, back_up, restore
 from cuelight_control.rollout.queries import CLOCK_SKEW_MS
 from cuelight_control.rollout.state import ACTIVE, Event, Phase, Rollout, State, new_rollout
-from cuelight_control.rollout.status import Status
+from cuelight_control.rollout.status import Refusal, Status
 from cuelight_control.rollout.verbs import Verb, interpret
 from cuelight_control.rollout.webhooks import Notifier
 from cuelight_core.clock import now_ms
@@ -104,7 +104,7 @@ class Controller:
         rollout = await self._admit(self.config.patch(name))
         if (current := self._keeper.state.rollout) and current.phase in ACTIVE:
             raise UserError(f"the rollout of {current.patch.name} is {current.phase}; roll it back first")
-        self._keeper.notice = ""
+        self._keeper.notice, self._keeper.refused = "", None
         self._keeper.start(rollout, "operator", f"Started by an operator{f': {reason}' if reason else '.'}")
         self._wake.set()
         return self.status()
@@ -171,7 +171,7 @@ class Controller:
         state, digest = keeper.state, wanted.digest if wanted else ""
         current = state.rollout if state.phase in ACTIVE else None
         has_changed = digest != state.configured
-        keeper.notice = ""
+        keeper.notice, keeper.refused = "", None
         if wanted and digest not in state.ran and not state.recovered and (has_changed or not current):
             if not await self._restart(wanted, "the config names a new candidate"):
                 return
@@ -191,6 +191,7 @@ class Controller:
             rollout = await self._admit(patch)
         except UserError as error:
             keeper.notice = f"{patch.name} has not started: {error}."
+            keeper.refused = Refusal(patch.name, patch.digest, keeper.notice)
             log.error("%s", keeper.notice)
             if before is None:
                 keeper.decision = Decision(None, keeper.notice)

@@ -16,7 +16,7 @@ from cuelight_control.rollout.evidence import Evidence
 from cuelight_control.rollout.ledger import Entry, Ledger
 from cuelight_control.rollout.plans import ShadowSpend, plan_for
 from cuelight_control.rollout.state import Event, Rollout, State, apply, begin
-from cuelight_control.rollout.status import Status, stage_of, status_of
+from cuelight_control.rollout.status import Refusal, Status, stage_of, status_of
 from cuelight_core.clock import now_ms
 from cuelight_core.config.rollout import RolloutConfig
 from cuelight_core.errors import UserError
@@ -38,6 +38,7 @@ class Keeper:
         self.evidence = Evidence()
         self.spend = ShadowSpend()
         self.notice = ""  # Why the config's candidate has not started.
+        self.refused: Refusal | None = None
         self.trouble = ""
         self.fresh_at = time.monotonic()  # When the evidence was last known to be whole.
         self._unwritable = False
@@ -143,6 +144,7 @@ class Keeper:
         if self._plan.trial and self._plan.trial.mirror_hold:
             warnings.append("The shadow's daily budget is spent; mirroring resumes at midnight UTC.")
         decision = replace(decision, warnings=(*decision.warnings, *warnings))
-        return status_of(
+        status = status_of(
             self.state, self._plan, decision, self.evidence, self.settings.min_stage_seconds, now_ms()
         )
+        return replace(status, refused=self.refused)

@@ -21,6 +21,15 @@ class Promotion:
     to_retire: str  # What to change in the app, so that it no longer needs the patch.
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """The config's candidate could not start, so the latest rollout is no verdict on it."""
+
+    candidate: str
+    digest: str
+    reason: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Status:
     candidate: str | None = None
@@ -40,6 +49,7 @@ class Status:
     gate: str = ""  # The one that rolled back.
     examples: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    refused: Refusal | None = None
     watching: bool = False
     started_ms: int | None = None
     stage_started_ms: int | None = None

@@ -42,6 +42,16 @@ def test_the_verdict_for_other_controllers(rig, verb, verdict):
         assert reply.status_code == (200 if expected == verdict else 412)
 
 
+def test_an_earlier_promotion_is_no_verdict_on_a_candidate_that_was_refused(rig):
+    app = rig(stages=["shadow", 100])
+    app.act("promote")
+    app.reload('[candidates.local]\nmodel = "our-own-model"\n', candidate="local")
+    api = client(app)
+    refused = api.get("/api/rollout/verdict").json()
+    assert (refused["verdict"], "has no price" in refused["reason"]) == ("pending", True)
+    assert api.get("/api/rollout/verdict?candidate=next").json()["verdict"] == "pass"
+
+
 def test_the_funnel_gives_a_reason_for_each_loss(rig):
     app = rig(shadow_rate=1)
     app.send(10, candidate=sometimes(1, same_tools=True, same_arguments=False))
