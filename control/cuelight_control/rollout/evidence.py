@@ -52,8 +52,9 @@ class JudgeEvidence:
     why_not: str = "no judge is configured"  # Empty where a calibrated judge gates this stage.
     contrast: Contrast | None = None
     scored: int = 0
-    unscored: int = 0
+    unscored: int = 0  # With the pairs that later ones have overtaken.
     unscored_reason: str = ""  # The most common.
+    by_code: int = 0  # Of the scored.
     wins: int = 0
     losses: int = 0
 

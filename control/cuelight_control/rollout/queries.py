@@ -111,7 +111,7 @@ class StageReader:
         contrasts = self._contrast(self._rows).get("", {}) if candidate.requests else {}
         has_judge = self.config.judge and self.rollout.terms.gate("judge")
         judge = (
-            read_judge(self.store, self._scores, self.rollout.in_shadow, self.now_ms)
+            read_judge(self.store, self._scores, self._rows, self.rollout.in_shadow, self.now_ms)
             if has_judge
             else JudgeEvidence()
         )

@@ -12,6 +12,8 @@ from cuelight_core.stats.sequence import Contrast
 
 ALPHA = 0.05
 MAX_MISSING = 0.1  # Of the judge's verdicts, or of costs.
+# A share of all requests or pairs that is too small to wait for. As a margin, it is a rate's default.
+_NEGLIGIBLE = 0.005
 NO_DATA = "no data yet"
 UNSETTLED = "no answer is older than settle_seconds yet"
 RUNAWAY = "rare large costs"
@@ -88,6 +90,8 @@ def _read_gate(gate: Gate, rollout: Rollout, evidence: Evidence) -> Reading:
         return replace(absent, note="no such feedback on either arm")
     if gate.name in _NOTHING_TO_READ and _has_no_subject(gate, evidence):
         return replace(absent, note=_NOTHING_TO_READ[gate.name])
+    if gate.name in _NOTHING_TO_READ and reading.holds and _has_negligible_subject(gate, evidence):
+        reading = replace(reading, blocking=False, note="on so few requests, it can only roll back")
     if gate.kind is Kind.TIME:
         baseline, candidate = (arm.p95_ms.get(gate.name) for arm in (evidence.baseline, evidence.candidate))
         return replace(reading, baseline=baseline, candidate=candidate)
@@ -97,6 +101,13 @@ def _read_gate(gate: Gate, rollout: Rollout, evidence: Evidence) -> Reading:
 def _has_no_subject(gate: Gate, evidence: Evidence) -> bool:
     arms = (evidence.baseline, evidence.candidate)
     return all(arm.answers and not arm.subjects.get(gate.name) for arm in arms)
+
+
+def _has_negligible_subject(gate: Gate, evidence: Evidence) -> bool:
+    """So few requests that, were they all to fail, the whole would still be within the margin."""
+    share = min(gate.margin, _NEGLIGIBLE)
+    arms = (evidence.baseline, evidence.candidate)
+    return all(arm.subjects.get(gate.name, 0) < share * arm.answers for arm in arms)
 
 
 def compare(gate: Gate, contrasts: Contrasts, rollout: Rollout, windows: float, slices: int = 1) -> Reading:
@@ -201,6 +212,11 @@ def _read_judge(gate: Gate, rollout: Rollout, evidence: Evidence) -> Reading:
         return _doubt(
             reading, f"{judge.unscored / total:.0%} of pairs are unscored ({judge.unscored_reason})"
         )
+    # Identical answers tie without a call, and must not make up for a judge that is silent on the others.
+    differing = total - judge.by_code
+    if judge.unscored > max(MAX_MISSING * differing, _NEGLIGIBLE * total):
+        share = judge.unscored / differing
+        return _doubt(reading, f"{share:.0%} of pairs that differ are unscored ({judge.unscored_reason})")
     return reading
 
 

@@ -149,6 +149,15 @@ def test_one_heavy_user_is_one_conversation(rig):
     assert "Three ids sent" in status.warnings[0]
 
 
+@pytest.mark.parametrize(("strays", "state"), [(1, "promoted"), (8, "promoted"), (100, "running")])
+def test_a_stray_stream_schema_or_tool_does_not_hold_a_stage_for_ever(rig, strays, state):
+    app = rig(**CANARY)
+    app.to_canary()
+    app.send(strays, both=sometimes(1, stream=True, first_token_ms=50, has_schema=True, has_tools=True))
+    app.send(4000)
+    assert app.step().state == state
+
+
 def test_gates_with_nothing_to_read_block_nothing(rig):
     app = rig(**SHADOW)
     app.send(1000)
@@ -269,7 +278,7 @@ def test_traffic_that_the_patch_never_matches_is_pointed_out(rig):
     assert "20 unmatched" in app.step().warnings[0]
 
 
-def judge(app, rows, outcome, mode=Mode.PAIRWISE, model="judge-1"):
+def judge(app, rows, outcome, mode=Mode.PAIRWISE, model="judge-1", **fields):
     reason = SampleReason.PAIR if mode is Mode.PAIRWISE else SampleReason.UNIFORM
     scores = [
         Score(
@@ -281,6 +290,7 @@ def judge(app, rows, outcome, mode=Mode.PAIRWISE, model="judge-1"):
             outcome=outcome(index, row),
             judge_model=model,
             rubric_hash="r1",
+            **fields,
         )
         for index, row in enumerate(row for row in rows if row.shadow_of or mode is Mode.POINTWISE)
     ]
@@ -303,6 +313,31 @@ def test_only_a_calibrated_judge_gates_the_shadow(rig, outcomes, model, state, s
     status = app.step(2)
     assert (status.state, status.stage) == (state, stage)
     assert words in status.reason
+
+
+@pytest.mark.parametrize("fate", ["unscored", "still waiting"])
+def test_identical_pairs_do_not_pass_for_those_that_the_judge_has_not_seen(rig, fate):
+    app = rig(JUDGE, **SHADOW, approval="judge")
+    trust(app.store, Mode.PAIRWISE)
+    shadows = [row for row in app.send(1200, candidate=sometimes(1, sampled="pair")) if row.shadow_of]
+    differing = shadows[::12]
+    identical = [row for index, row in enumerate(shadows) if index % 12]
+    judge(app, identical, lambda index, row: "tie", model="", decided_by="code")
+    if fate == "unscored":
+        judge(app, differing, lambda index, row: "unscored", model="")
+    status = app.step(2)
+    assert status.stage == "shadow"
+    assert "100% of pairs that differ are unscored" in status.reason
+
+    judge(app, differing, lambda index, row: "win")
+    assert app.step().stage == 5
+
+
+def test_a_backlog_of_pairs_does_not_hold_a_stage_that_the_judged_ones_pass(rig):
+    app = rig(JUDGE, **SHADOW, approval="judge")
+    trust(app.store, Mode.PAIRWISE)
+    judge(app, app.send(1200, candidate=sometimes(1, sampled="pair"))[:1200], lambda index, row: "tie")
+    assert app.step(2).stage == 5
 
 
 @pytest.mark.parametrize(("judged", "state"), [(0, "promoted"), (400, "rolled_back")])
