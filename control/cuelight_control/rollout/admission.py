@@ -1,10 +1,9 @@
 """What a candidate needs before it may start."""
 
-from urllib.parse import urlsplit
-
 from cuelight_control.rollout.gates import Terms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
+from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook
 from cuelight_core.routing.patch import matches
 from cuelight_core.routing.plan import Patch
@@ -20,7 +19,7 @@ def require_prices(config: Config, terms: Terms, baseline: tuple[Patch, ...], pa
             model, url = promoted.model or model, promoted.base_url or url
     prices = PriceBook(config.prices)
     for name, base_url in ((model, url), (patch.model, patch.base_url or url)):
-        if name and not prices.knows(name, urlsplit(base_url).hostname or ""):
+        if name and not prices.knows(name, host_of(base_url)):
             raise UserError(
                 f'the model {name} has no price, so the cost gate could never pass: add [prices."{name}"], '
                 "or set gates = { cost = false } in [rollout]"

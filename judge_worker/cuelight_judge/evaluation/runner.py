@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook, estimate_usage
 from cuelight_core.records.dialog import Answer, Api, Dialog
 from cuelight_core.wire import parse_prompt
@@ -13,7 +14,7 @@ from cuelight_judge.checks import Checker, vote
 from cuelight_judge.evaluation.asking import Asker
 from cuelight_judge.evaluation.attempt import Attempt, Result
 from cuelight_judge.evaluation.grading import grade
-from cuelight_judge.evaluation.spending import Budget, Job, host_of
+from cuelight_judge.evaluation.spending import Budget, Job
 from cuelight_judge.evaluation.target import Endpoint
 from cuelight_judge.judging import Judge
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from cuelight_core.cases import Case
 from cuelight_core.config import Config
+from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.dialog import Usage
 from cuelight_judge.evaluation.target import Endpoint
@@ -53,10 +53,6 @@ class Budget:
         if self.unpriced_tokens >= self.max_unpriced_tokens:
             return "the cap on unpriced tokens is spent; raise --max-tokens, or go on with --resume"
         return ""
-
-
-def host_of(url: str | None) -> str:
-    return urlsplit(url or "").hostname or ""
 
 
 def estimate(jobs: Sequence[Job], config: Config, prices: PriceBook) -> Estimate:

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from pydantic import ValidationError
@@ -13,6 +12,7 @@ from cuelight_core.config import Config
 from cuelight_core.config.section import read_secret
 from cuelight_core.config.serving import UpstreamConfig
 from cuelight_core.errors import UserError
+from cuelight_core.origins import origin_of
 from cuelight_core.records.dialog import Api
 from cuelight_core.routing.patch import apply_patch, matches
 from cuelight_core.routing.plan import Patch
@@ -28,11 +28,11 @@ class Endpoint(NamedTuple):
     def patched(self, patch: Patch) -> "Endpoint":
         """A key stays with its origin."""
         url = patch.base_url or self.url
-        same_origin = urlsplit(url)[:2] == urlsplit(self.url)[:2]
+        same_origin = origin_of(url) == origin_of(self.url)
         return Endpoint(url, patch.api_key_env or (self.key_env if same_origin else None))
 
     def read_key(self) -> str | None:
-        return read_secret(self.key_env, f"the key setting for {urlsplit(self.url).netloc}")
+        return read_secret(self.key_env, f"the key setting for {origin_of(self.url)}")
 
 
 class Request(NamedTuple):

@@ -6,11 +6,11 @@ import math
 import time
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
-from urllib.parse import urlsplit
 
 import openai
 
 from cuelight_core.config import Config
+from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.dialog import Answer, Api, Usage
 from cuelight_core.records.score import Mode, Unscored
@@ -60,7 +60,7 @@ class Endpoint:
     def __init__(self, config: Config, allowance: Allowance | None) -> None:
         access = judge_access(config)
         self._config, self._key = access.config, access.read_key()
-        self._host = urlsplit(access.base_url).hostname or ""
+        self._host = host_of(access.base_url)
         self._client = open_client(
             access.base_url, self._key, timeout=self._config.timeout_seconds, ca_file=access.ca_file
         )

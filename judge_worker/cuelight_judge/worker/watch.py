@@ -3,11 +3,11 @@
 import asyncio
 import math
 import time
-from urllib.parse import urlsplit
 
 from cuelight_core.calibration import judge_standing
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
+from cuelight_core.origins import origin_of
 from cuelight_core.records.score import Mode
 from cuelight_core.store import Store
 from cuelight_judge.judging.access import judge_access
@@ -29,8 +29,8 @@ class Production:
 
     def __init__(self, config: Config, store: Store) -> None:
         self._store = store
-        judge_origin = _origin(judge_access(config).base_url)
-        is_shared = config.upstream and _origin(config.upstream.base_url) == judge_origin
+        judge_origin = origin_of(judge_access(config).base_url)
+        is_shared = config.upstream and origin_of(config.upstream.base_url) == judge_origin
         self._next_look = 0.0 if is_shared else math.inf
         self._looking = asyncio.Lock()
 
@@ -49,11 +49,6 @@ class Production:
         since = now_ms() - YIELD_MS
         [row] = self._store.select(dict[str, int], _LATEST_RATE_LIMIT, since=since)
         return min(max(row["latest"] - since, 0), YIELD_MS) / 1000
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def publish_standing(store: Store) -> None:
