@@ -21,6 +21,7 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_WORKING = re.compile(r"^[-\d\s.,+−*/x×÷()$%=]*=")  # As in "48 + 24 = 72".
 _AROUND_A_NUMBER = " \t\n$€£₽%*+"
 
 
@@ -36,7 +37,7 @@ def as_number(text: str) -> Fraction | None:
 
 def final_number(text: str) -> Fraction | None:
     """The number that an answer settles on: the one it marks as its answer, or else its last."""
-    if marked := numbers_in(marked_answer(text) or ""):
+    if marked := numbers_in(_WORKING.sub("", marked_answer(text) or "")):
         return marked[0]
     return found[-1] if (found := numbers_in(text)) else None
 

@@ -11,6 +11,14 @@ _FINAL = re.compile(
     r"(?:####|\\boxed\{|\b(?:answer|ответ)\**\s?(?::|is\b:?))[\s*]*(?P<answer>[^\n}]+)", re.IGNORECASE
 )
 
+# Models write "#### Step 2" too. It has words and more text below, which a final answer does not.
+_HEADING = re.compile(r"^ {0,3}#{4,6}(?= (?>[^\n]*?[^\W\d])[^\n]*+\s*+\S)", re.MULTILINE)
+_LATEX = (
+    (re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}"), r"\1/\2"),
+    (re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*)\}"), r"\1"),
+    (re.compile(r"\{,\}"), ","),
+)
+
 
 def fold(text: str) -> str:
     """Without differences of Unicode form, letter case, quote style or spacing."""
@@ -45,5 +53,7 @@ def contains(folded: str, phrase: str) -> bool:
 
 def marked_answer(text: str) -> str | None:
     """What follows the last `####`, `\\boxed{` or "Answer:"."""
-    marked = _FINAL.findall(text)
+    for pattern, plain in _LATEX:
+        text = pattern.sub(plain, text)
+    marked = _FINAL.findall(_HEADING.sub("", text))
     return marked[-1] if marked else None
