@@ -22,6 +22,7 @@ REFUSE, ANSWER = "refuse", "answer"
 Row = dict[str, Any]
 
 _NOT_REPLAYED = ("model", "stream", "stream_options")
+_TOOL_SETTINGS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
 class Source(Struct, omit_defaults=True, kw_only=True):
@@ -96,7 +97,9 @@ class Case(Struct, omit_defaults=True, kw_only=True):
     @property
     def parameters(self) -> dict[str, Any]:
         """What a replay sends beside the model and the messages."""
-        return {key: value for key, value in self.request.items() if key not in _NOT_REPLAYED}
+        # Providers refuse an empty list of tools, and tool settings without tools.
+        left_out = _NOT_REPLAYED if self.request.get("tools") else _NOT_REPLAYED + _TOOL_SETTINGS
+        return {key: value for key, value in self.request.items() if key not in left_out}
 
     @property
     def prose(self) -> str:

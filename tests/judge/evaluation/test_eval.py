@@ -231,3 +231,17 @@ def test_the_case_file_is_never_overwritten_by_a_report(cases, model, evaluate):
     cases(YES)
     assert evaluate(model(failing()), "--save", "./cases.jsonl").code == 2
     assert json.loads(Path("cases.jsonl").read_text())["id"] == "c0"
+
+
+def test_an_endpoints_complaint_stays_text_in_the_terminal(cases, model, evaluate):
+    cases(YES)
+    ran = evaluate(model(lambda call: Reply("\x1b[2J\x9b2J", status=400)))
+    assert (ran.code, "[2J" in ran.err) == (2, True)
+    assert (ran.out + ran.err).replace("\n", "").isprintable()
+
+
+def test_an_empty_list_of_tools_is_not_sent_since_providers_refuse_it(cases, model, evaluate):
+    cases(YES | {"request": {"tools": [], "temperature": 0}})
+    calls = []
+    assert evaluate(model(recording(calls, failing()))).code == 0
+    assert calls[0].body.keys() == {"model", "messages", "temperature"}
