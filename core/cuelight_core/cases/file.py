@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 
 from cuelight_core.cases.case import (
     COLUMNS,
@@ -25,11 +24,11 @@ from cuelight_core.cases.case import (
     with_changes,
 )
 from cuelight_core.cases.growing import GrowingFile
+from cuelight_core.cases.locking import passing_lock
 from cuelight_core.cases.vetting import vet
 from cuelight_core.errors import UserError
 from cuelight_core.tabular import is_table, read_rows
 
-_LOCK_SECONDS = 60
 _OPEN_STATUS = re.compile(rb'(?i)("\s*status\s*"\s*:\s*)"\s*open\s*"')
 
 
@@ -149,7 +148,7 @@ class CaseFile:
         self.require_json_lines()
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_LOCK_SECONDS):
+            with passing_lock(self.path.with_name(f".{self.path.name}.lock")):
                 self._lines.undo_torn_append()
                 self._ledger.undo_torn_append()
                 yield

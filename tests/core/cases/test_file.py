@@ -35,6 +35,7 @@ for n in range(25):
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     cases = read_cases(path)
     assert (len(cases), sum(case.status == "fixed" for case in cases)) == (100, 75)
+    assert sorted(file.name for file in path.parent.iterdir()) == ["cases.jsonl", "cases.jsonl.seen"]
 
 
 def test_a_writer_killed_in_the_middle_of_a_line_leaves_no_trace(path):
