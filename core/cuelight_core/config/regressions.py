@@ -18,7 +18,7 @@ class RegressionsConfig(Section):
     daily_cap: PositiveInt = 20
     """New cases per category and day (UTC). A reviewer's are not capped."""
     similarity: Rate = 0.85
-    """How alike two questions must be, with the same kind of failure, to count as one case."""
+    """How alike two failed questions must be, with the same tag, tools and format, to make one case."""
     max_cost_usd: PositiveFloat = 10
     """The most that one run of the set may spend, judge included."""
 
