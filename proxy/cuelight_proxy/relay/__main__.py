@@ -18,6 +18,7 @@ from cuelight_core.tasks import spawn
 from cuelight_proxy.link import load_plan
 from cuelight_proxy.relay.app import Relay
 from cuelight_proxy.relay.backlog import Backlog, Courier
+from cuelight_proxy.relay.mending import keep_header_bytes
 from cuelight_proxy.relay.pool import MAX_HEADER_BYTES
 from cuelight_proxy.relay.settings import FLUSH_SECONDS, ProxySettings, RelaySettings
 from cuelight_proxy.relay.steering import Steering
@@ -54,12 +55,13 @@ async def main() -> None:
     supervisor = orders()
     settings = json.decode(await anext(supervisor), type=RelaySettings)
     log_as(f"relay {settings.number}")
+    keep_header_bytes()
     steering = Steering(settings.upstream, load_plan(Path(settings.data_dir)))
     backlog = Backlog(settings.proxy.max_backlog_bytes)
     relay = Relay(settings, steering, backlog)
     courier = Courier(settings, backlog, steering.follow, lambda: relay.door.open_requests)
     spawn(courier.run(), "courier")
-    spawn(relay.end_silent_flights(), "end silent flights")
+    spawn(relay.end_silences(), "end silences")
     server = _server(relay, settings.proxy)
     listener = await asyncio.get_running_loop().create_server(
         server, sock=socket.socket(fileno=settings.listener_fd), backlog=socket.SOMAXCONN
@@ -72,6 +74,7 @@ async def main() -> None:
     listener.close()
     deadline = spawn(_deadline(supervisor, relay, settings.proxy.drain_seconds), "the drain's deadline")
     await asyncio.wait([spawn(relay.drain(), "drain"), deadline], return_when=asyncio.FIRST_COMPLETED)
+    server.pre_shutdown()  # Closes idle connections, which would otherwise stay open and ignore a request.
     await server.shutdown(_LAST_WORDS_SECONDS)
     await relay.close()
     try:

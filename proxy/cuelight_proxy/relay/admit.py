@@ -2,10 +2,11 @@
 
 import hmac
 import os
+from time import perf_counter
 
 from cuelight_core.loopback import is_local_caller, is_loopback
 from cuelight_proxy.relay.headers import CREDENTIALS, as_text
-from cuelight_proxy.relay.refusals import no_client_key, overloaded, too_large
+from cuelight_proxy.relay.refusals import no_client_key, overloaded, stalled, too_large
 from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.settings import ProxySettings
 
@@ -21,12 +22,16 @@ class Door:
         self._on_loopback = is_loopback(settings.host)
         listed = os.environ[settings.client_keys_env].split(",") if settings.client_keys_env else []
         self._client_keys = [key.strip().encode() for key in listed if key.strip()]
-        self.open_requests = 0
+        self._open: dict[Request, int] = {}  # With the bytes of its body that each holds in memory.
         self._open_bytes = 0
 
     @property
+    def open_requests(self) -> int:
+        return len(self._open)
+
+    @property
     def busy(self) -> bool:
-        return self.open_requests > _BUSY * self._settings.max_open_requests
+        return len(self._open) > _BUSY * self._settings.max_open_requests
 
     def identify(self, request: Request) -> bool:
         """Whether the caller may spend a held key. Refuses one that lacks a required client key."""
@@ -44,16 +49,33 @@ class Door:
     def _is_client_key(self, offered: str) -> bool:
         return any(hmac.compare_digest(as_text(offered).encode(), key) for key in self._client_keys)
 
-    def enter(self, size: int) -> None:
-        limit = self._settings.max_body_bytes
-        if size > limit:
-            raise too_large(limit)
-        full = self.open_requests >= self._settings.max_open_requests
-        if full or self._open_bytes + size > _LARGEST_BODIES_AT_ONCE * limit:
+    def enter(self, request: Request) -> None:
+        if request.declared_size > self._settings.max_body_bytes:
+            raise too_large(self._settings.max_body_bytes)
+        if len(self._open) >= self._settings.max_open_requests:
             raise overloaded()
-        self.open_requests += 1
-        self._open_bytes += size
+        self._open[request] = 0
 
-    def leave(self, size: int) -> None:
-        self.open_requests -= 1
-        self._open_bytes -= size
+    async def read_body(self, request: Request, limit: int) -> None:
+        content = request.incoming.content
+        if content.is_eof():  # The usual small body came with its headers.
+            request.body = self._held(request, request.counted(content.read_nowait(), limit))
+        else:
+            request.body = b"".join([self._held(request, chunk) async for chunk in request.stream(limit)])
+
+    def _held(self, request: Request, chunk: bytes) -> bytes:
+        self._open[request] += len(chunk)
+        self._open_bytes += len(chunk)
+        if self._open_bytes > _LARGEST_BODIES_AT_ONCE * self._settings.max_body_bytes:
+            raise overloaded()
+        return chunk
+
+    def end_stalled_bodies(self) -> None:
+        seconds = self._settings.idle_seconds
+        since = perf_counter() - seconds
+        for request in self._open:
+            if request.awaited_since < since:
+                request.incoming.content.set_exception(stalled(seconds))
+
+    def leave(self, request: Request) -> None:
+        self._open_bytes -= self._open.pop(request, 0)

@@ -55,6 +55,8 @@ class Relay:
             await reply.refuse(refusal)
         except (asyncio.CancelledError, ConnectionError, web.RequestPayloadError):  # While it sent its body.
             self._record_bare(request, CLIENT_LEFT_STATUS, Cause.CLIENT_LEFT)
+        finally:
+            self.door.leave(request)
         return reply.outcome()
 
     async def _pass_on(self, request: Request, reply: Reply) -> None:
@@ -62,28 +64,25 @@ class Relay:
         may_spend_keys = door.identify(request)
         if base.steering.upstream.key_env and not may_spend_keys:
             raise foreign_caller()
-        door.enter(request.declared_size)
+        door.enter(request)
+        if request.api is not Api.OTHER:
+            await door.read_body(request, base.max_body_bytes)
+        elif wants_websocket(request):
+            upstream, limit = base.steering.upstream, base.max_body_bytes
+            status = await relay_websocket(self._websockets, upstream, request, reply, limit)
+            self._record_bare(request, status, cause_of_status(status))
+            return
+        route = base.steering.route(request, may_spend_keys)
+        shadow = base.shadows.start(request, route, route.shadow, door.busy) if route.shadow else None
+        self._flights.add(flight := Flight(base, request, route, reply))
         try:
-            if request.api is not Api.OTHER:
-                await request.read(base.max_body_bytes)
-            elif wants_websocket(request):
-                upstream, limit = base.steering.upstream, base.max_body_bytes
-                status = await relay_websocket(self._websockets, upstream, request, reply, limit)
-                self._record_bare(request, status, cause_of_status(status))
-                return
-            route = base.steering.route(request, may_spend_keys)
-            shadow = base.shadows.start(request, route, route.shadow, door.busy) if route.shadow else None
-            self._flights.add(flight := Flight(base, request, route, reply))
-            try:
-                await flight.fly()
-            finally:
-                self._flights.discard(flight)
-                if not request.internal:
-                    self._backlog.add(capture := flight.leg.capture(request.id, route.stamp))
-                    if shadow and not shadow.cancelled():
-                        shadow.set_result(capture)
+            await flight.fly()
         finally:
-            door.leave(request.declared_size)
+            self._flights.discard(flight)
+            if not request.internal:
+                self._backlog.add(capture := flight.leg.capture(request.id, route.stamp))
+                if shadow and not shadow.cancelled():
+                    shadow.set_result(capture)
 
     def _record_bare(self, request: Request, status: int, cause: Cause | None) -> None:
         """For a request that took no leg."""
@@ -99,7 +98,8 @@ class Relay:
                 await reply.send_json(200, {"status": "ok"})
             case "POST", "feedback":
                 self.door.identify(request)
-                await request.read(self._base.allowance.each)
+                self.door.enter(request)
+                await self.door.read_body(request, self._base.allowance.each)
                 self._take_feedback(request)
                 await reply.send_json(200, {"accepted": True})
             case _:
@@ -115,10 +115,11 @@ class Relay:
         ):
             raise overloaded()
 
-    async def end_silent_flights(self) -> NoReturn:
+    async def end_silences(self) -> NoReturn:
         """One sweep a second costs far less than a timer that every streamed event resets."""
         while True:
             await asyncio.sleep(1)
+            self.door.end_stalled_bodies()
             since = perf_counter() - self._silence_seconds
             for flight in [flight for flight in self._flights if flight.leg.heard < since]:
                 detail = f"silent for {self._silence_seconds:g} s"
@@ -127,10 +128,11 @@ class Relay:
     async def drain(self) -> None:
         """Returns once no request is open. Meanwhile each reply tells its client to connect afresh."""
         self._draining = True
-        while True:
+        # Two looks, since a client whose older reply has only just ended may be sending its next request.
+        idle_looks = 0
+        while idle_looks < 2:
             await asyncio.sleep(_DRAIN_LOOK_SECONDS)
-            if not self.door.open_requests:
-                return
+            idle_looks = 0 if self.door.open_requests else idle_looks + 1
 
     def end_flights(self) -> None:
         for flight in self._flights:

@@ -9,6 +9,7 @@ from yarl import URL
 
 from cuelight_core.records.exchange import Cause
 from cuelight_proxy.relay.headers import Headers
+from cuelight_proxy.relay.mending import Connector
 from cuelight_proxy.relay.refusals import Refusal, no_answer
 from cuelight_proxy.relay.settings import UpstreamSettings
 
@@ -38,7 +39,7 @@ class Pool:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._timeout = aiohttp.ClientTimeout(total=None, connect=settings.connect_seconds)
-        self._connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=tls)
+        self._connector = Connector(limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=tls)
         self.session = aiohttp.ClientSession(
             connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),

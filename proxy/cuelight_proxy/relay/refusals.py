@@ -24,6 +24,11 @@ def too_large(limit: int) -> Refusal:
     return Refusal(413, "request_too_large", f"the request body is over the limit of {limit:,} bytes")
 
 
+def stalled(seconds: float) -> Refusal:
+    message = f"the rest of the request body did not come within {seconds:g} s"
+    return Refusal(408, "request_timeout", message)
+
+
 def overloaded() -> Refusal:
     return Refusal(503, "overloaded", "this proxy is at its limit of open requests; try again")
 

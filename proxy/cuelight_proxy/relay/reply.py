@@ -1,5 +1,7 @@
 """The reply to a client. It is written straight to aiohttp's writer, as its responses add headers."""
 
+import socket
+import struct
 from http import HTTPStatus
 
 from aiohttp import HttpVersion11, web
@@ -13,6 +15,7 @@ from cuelight_proxy.relay.refusals import Refusal
 from cuelight_proxy.relay.request import Request
 
 _BODILESS = (204, 304)
+_NO_LINGER = struct.pack("ii", 1, 0)
 
 
 class _Written(web.StreamResponse):
@@ -43,6 +46,11 @@ class Reply:
         self._reusable = incoming.keep_alive and incoming.version == HttpVersion11 and not draining
         self.started = self._finished = False
 
+    @property
+    def unread(self) -> bool:
+        """Whether it is held up by a client that does not read."""
+        return self.writer.protocol.writing_paused
+
     async def start(self, status: int, reason: str | None, headers: Headers, arm: Arm) -> None:
         """The headers leave with the first chunk, or on `writer.send_headers()`."""
         request = self._request
@@ -51,6 +59,8 @@ class Reply:
         if unsized and request.incoming.version == HttpVersion11:
             headers["transfer-encoding"] = "chunked"
             self.writer.enable_chunking()
+        if not request.incoming.content.is_eof():  # The rest of the body may never come.
+            self._reusable = False
         if not self._reusable:
             headers["connection"] = "close"
         self.started = True
@@ -74,6 +84,8 @@ class Reply:
 
     def outcome(self) -> web.StreamResponse:
         """A reply that was not finished must not look whole, so its connection is broken off."""
-        if not self._finished and (transport := self.writer.transport):
-            transport.close()
+        if not self._finished and (transport := self.writer.transport) and not transport.is_closing():
+            if self._request.incoming.version != HttpVersion11:  # Where a plain close ends a body.
+                transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
+            (transport.abort if self.unread else transport.close)()
         return _KEEP if self._finished and self._reusable else _CLOSE

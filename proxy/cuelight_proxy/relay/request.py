@@ -1,7 +1,9 @@
 """A client's request, with its headers sorted into those that travel on and those that stop here."""
 
+import math
 import re
 from collections.abc import AsyncIterator
+from time import perf_counter
 
 from aiohttp import web
 
@@ -19,7 +21,7 @@ _KEY_IN_QUERY = re.compile(r"(?:key|token|secret|sig)=([^&]+)", re.IGNORECASE)
 class Request:
     __slots__ = (
         *("api", "at_ms", "body", "declared_size", "headers", "id", "incoming", "internal", "labels"),
-        *("method", "named", "path", "query", "size"),
+        *("awaited_since", "method", "named", "path", "query", "size"),
     )
 
     def __init__(self, incoming: web.BaseRequest) -> None:
@@ -33,6 +35,7 @@ class Request:
         self.api = recognise_api(self.method, self.path)
         self.body = b""
         self.size = 0
+        self.awaited_since = math.inf  # While we wait for the client to send more of the body.
 
         self.named = named = incoming.headers
         self.headers = end_to_end(named, STOPPED_UP)
@@ -62,20 +65,19 @@ class Request:
         transport = self.incoming.transport
         return transport is None or transport.is_closing()
 
-    async def read(self, limit: int) -> None:
-        content = self.incoming.content
-        if content.is_eof():  # The usual small body came with its headers.
-            self.body = self._counted(content.read_nowait(), limit)
-        else:
-            self.body = b"".join([chunk async for chunk in self.stream(limit)])
-
     async def stream(self, limit: int) -> AsyncIterator[bytes]:
         if self.named.get("expect", "").lower() == "100-continue":
             await self.incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        async for chunk in self.incoming.content.iter_any():
-            yield self._counted(chunk, limit)
+        content = self.incoming.content
+        while not content.at_eof():
+            self.awaited_since = perf_counter()
+            try:
+                chunk = await content.readany()
+            finally:
+                self.awaited_since = math.inf
+            yield self.counted(chunk, limit)
 
-    def _counted(self, chunk: bytes, limit: int) -> bytes:
+    def counted(self, chunk: bytes, limit: int) -> bytes:
         self.size += len(chunk)
         if self.size > limit:
             raise too_large(limit)

@@ -328,3 +328,49 @@ def test_https_proxy_and_no_proxy_are_honoured(start_relay, secure, cleanup):
     [connect] = proxy.seen
     assert (connect.method, connect.headers["proxy-authorization"]) == ("CONNECT", "Basic bWU6cHc=")
     assert "proxy-authorization" not in secure.seen[-1].headers
+
+
+def test_header_bytes_that_are_not_utf_8_pass_both_ways(relay, upstream):
+    upstream.answer = lambda wire: wire.reply(headers=[("x-file", "na\xefve\x01")])
+    reply = converse(relay, b"GET /v1/files HTTP/1.0\r\nx-name: caf\xe9\r\n\r\n")
+    assert upstream.seen[0].headers["x-name"] == "caf\xe9"
+    assert b"\r\nx-file: na\xefve\x01\r\n" in reply
+
+
+def test_a_reply_with_broken_framing_is_broken_off(relay, upstream):
+    def answer(wire):
+        wire.start_stream()
+        wire.chunk(TOKEN)
+        began.wait()
+        wire.wfile.write(b"not a chunk size\r\n")
+
+    upstream.answer, began = answer, threading.Event()
+    with relay.http.stream("POST", CHAT, json={}, timeout=20) as response:
+        began.set()
+        with pytest.raises(httpx.RemoteProtocolError):
+            response.read()
+    assert relay.capture(response).error == "broken_reply"
+
+
+def test_a_broken_stream_does_not_look_whole_over_http_1_0(relay, upstream):
+    """As nginx speaks by default. There, only the connection's end marks the body's."""
+    upstream.answer = lambda wire: (wire.start_stream(), wire.chunk(TOKEN), wire.hang_up())
+    with pytest.raises(ConnectionResetError):
+        converse(relay, b"POST /v1/chat/completions HTTP/1.0\r\ncontent-length: 2\r\n\r\n{}")
+
+
+@pytest.mark.parametrize("path", [CHAT, "/v1/files"])
+def test_an_upstream_that_answers_without_reading_the_body_is_let_go(start_relay, cleanup, path):
+    def answer():
+        connection = cleanup.enter_context(listener.accept()[0])
+        connection.recv(100)
+        connection.sendall(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n")
+
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    address = listener.getsockname()
+    relay = start_relay(upstream__base_url=f"http://127.0.0.1:{address[1]}/v1")
+    threading.Thread(target=answer, daemon=True).start()
+
+    assert relay.http.post(path, content=b"x" * 20 * MIB).status_code == 401
+    process = psutil.Process(relay.process.pid)
+    eventually(lambda: all(connection.raddr != address for connection in process.net_connections()))

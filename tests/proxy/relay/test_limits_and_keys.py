@@ -1,10 +1,13 @@
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 import msgspec
 import openai
+import psutil
 import pytest
 
 from tests.support.waiting import eventually
@@ -147,3 +150,41 @@ def test_feedback_is_checked_and_passed_to_the_recorder(relay, upstream):
     assert give(conversation="c", score=-1).is_success
     assert [feedback.request.score for feedback in eventually(lambda: relay.feedback)] == [-1]
     assert upstream.seen == []
+
+
+def begin_post(relay, cleanup, rest):
+    client = cleanup.enter_context(socket.create_connection(("127.0.0.1", relay.port), timeout=20))
+    client.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\n" + rest)
+    return client
+
+
+def test_bodies_of_undeclared_size_count_towards_the_total(start_relay, cleanup):
+    relay = start_relay(proxy__max_body_bytes=1000)
+    for _ in range(16):
+        begin_post(relay, cleanup, b"transfer-encoding: chunked\r\n\r\n3e8\r\n" + b"x" * 1000 + b"\r\n")
+    eventually(lambda: relay.chat().status_code == 503)
+
+
+def test_a_body_that_stops_coming_gives_up_its_place(start_relay, cleanup):
+    relay = start_relay(proxy__idle_seconds=1, proxy__max_open_requests=1)
+    refusal = begin_post(relay, cleanup, b"content-length: 9\r\n\r\n{").recv(1000)
+    assert refusal.startswith(b"HTTP/1.1 408")
+    assert b"connection: close" in refusal  # Or its next request would be taken for the rest of the body.
+    assert relay.chat().is_success
+
+
+def test_a_client_that_stops_reading_is_not_the_upstreams_timeout(start_relay, upstream, cleanup):
+    upstream.answer = lambda wire: wire.reply(b"x" * 50_000_000)
+    relay = start_relay(upstream__silence_seconds=1)
+    address = begin_post(relay, cleanup, b"content-length: 2\r\n\r\n{}").getsockname()
+    assert eventually(lambda: relay.captures)[0].error == "client_left"
+    process = psutil.Process(relay.process.pid)
+    eventually(lambda: all(connection.raddr != address for connection in process.net_connections()))
+
+
+def test_a_stopping_relay_swallows_no_request_on_an_idle_connection(relay):
+    relay.chat()
+    relay.process.terminate()
+    time.sleep(0.4)  # Into the half second for which aiohttp would leave it open and deaf.
+    with suppress(httpx.ConnectError):  # Under the supervisor, a new connection waits for the next relay.
+        assert relay.chat().is_success
