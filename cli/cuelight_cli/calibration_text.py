@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cuelight_core.cases.showing import aligned, one_line
+from cuelight_core.terminal import aligned, one_line
 
 _SHOWN_DISAGREEMENTS = 5
 _HEADINGS = {"pointwise": "Single answers", "pairwise": "Pairs"}

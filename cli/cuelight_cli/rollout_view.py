@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from cuelight_core.cases.showing import one_line
+from cuelight_core.terminal import one_line
 
 Json = dict[str, Any]
 

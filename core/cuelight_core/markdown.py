@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from cuelight_core.cases.showing import one_line
+from cuelight_core.terminal import one_line
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -45,7 +45,7 @@ def list_cases(
     """List the cases of a file, and count them by category."""
     from cuelight_core.cases import parse_case, read_cases
     from cuelight_core.cases.selection import select
-    from cuelight_core.cases.showing import aligned, one_line
+    from cuelight_core.terminal import aligned, one_line
     from cuelight_core.wire import messages_from_chat
 
     seen: dict[str, int] = {}

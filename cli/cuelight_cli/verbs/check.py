@@ -25,9 +25,9 @@ def command(
     from cuelight_cli.checkup import Level, examine
     from cuelight_cli.role import Role
     from cuelight_cli.supervision.preflight import preflight
-    from cuelight_core.cases.showing import one_line
     from cuelight_core.config import load_config
     from cuelight_core.config.section import read_secret
+    from cuelight_core.terminal import one_line
 
     settings = load_config(config)
     preflight(settings, Role.SERVE)

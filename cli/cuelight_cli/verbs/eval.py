@@ -1,5 +1,6 @@
 """`cuelight eval`: the offline gate."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ import typer
 
 from cuelight_cli.options import AsJson, ConfigFile
 from cuelight_core.errors import UserError
+from cuelight_core.terminal import one_line
 
 CaseFileArgument = Annotated[
     Path | None, typer.Argument(help="Cases, as JSONL or CSV. Default: the config's regressions.path.")
@@ -108,7 +110,7 @@ def command(
     with ShownProgress(target.name) as progress:
         findings, results, baseline = uvloop.run(evaluate(cases, target, config, settings, progress))
 
-    print(msgspec.json.encode(findings).decode() if as_json else as_text(findings), flush=True)
+    print(json.dumps(msgspec.to_builtins(findings)) if as_json else as_text(findings), flush=True)
     if report:
         _write(report, as_markdown(findings))
     if junit:
@@ -126,7 +128,7 @@ def command(
     elif findings.now_passing:
         _say(f"{count(len(findings.now_passing), 'open case')} passed; --update makes them guard the build.")
     if findings.gate == "undecided" and as_json:
-        _say(f"cuelight: {findings.reason}")
+        _say(f"cuelight: {one_line(findings.reason)}")
     raise typer.Exit(_EXIT_CODES[findings.gate])
 
 

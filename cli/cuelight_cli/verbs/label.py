@@ -7,6 +7,7 @@ import typer
 
 from cuelight_cli.options import DEFAULT_ADMIN_URL, AdminUrl, AsJson
 from cuelight_core.errors import UserError
+from cuelight_core.terminal import printable
 
 if TYPE_CHECKING:
     from cuelight_cli.admin_client import AdminClient
@@ -74,13 +75,9 @@ def _show(name: str, turn: dict[str, Any]) -> None:
     """The margin keeps a text from posing as the next heading, and a terminal is sent nothing to obey."""
     calls = [f"-> {call['name']}({call['arguments']})" for call in turn["tool_calls"]]
     heading, *lines = [name, *"\n".join([turn["content"], *calls]).strip("\n").expandtabs(4).splitlines()]
-    print(f"\n{_printable(heading)}")
+    print(f"\n{printable(heading)}")
     for line in lines:
-        print(f"| {_printable(line)}")
-
-
-def _printable(line: str) -> str:
-    return "".join(character if character.isprintable() else "\ufffd" for character in line)
+        print(f"| {printable(line)}")
 
 
 def _ask(keys: dict[str, str]) -> str:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from cuelight_control.report.content import Report
 from cuelight_control.rollout.display import ShownGate
 from cuelight_control.rollout.funnel import STEPS, Funnel
-from cuelight_core.cases.showing import one_line
 from cuelight_core.markdown import code, table
+from cuelight_core.terminal import one_line
 
 _EXCERPT = 600
 _GATE_COLUMNS = (

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from cuelight_core.cases.showing import aligned, one_line
 from cuelight_core.markdown import code, table
+from cuelight_core.terminal import aligned, one_line
 from cuelight_judge.evaluation.findings import Findings, Listed
 from cuelight_judge.evaluation.gate import count
 from cuelight_judge.evaluation.reports.wording import CATEGORY_COLUMNS, category_figures, figures, sections

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from cuelight_core.cases.showing import one_line
+from cuelight_core.terminal import one_line
 from cuelight_judge.evaluation.attempt import CaseResult, Result
 from cuelight_judge.evaluation.findings import Findings
 from cuelight_judge.evaluation.gate import Gate
