@@ -160,6 +160,22 @@ def test_repeats_and_near_repeats_are_one_case_across_workers_and_redelivery(fee
     assert store.select(dict, "SELECT count() AS n FROM case_sightings FINAL") == [{"n": 500}]
 
 
+def test_a_failure_that_the_known_case_would_miss_is_another_case(feed, path):
+    refused = sample(answer=REFUSAL, signals={"refusal": ""})
+    cut_off = sample(answer=Answer("It costs", finish_reason="length"), signals={"truncated": ""})
+    lost = replace(refused, reason=SampleReason.PAIR, baseline_answer=Answer("Ten euros."))
+    judged = [
+        (refused, score(category="needless_refusal")),
+        (lost, score(Outcome.LOSS, category="", expected_behavior="")),
+        (sample(), score()),
+        (cut_off, score(category="incomplete")),
+    ]
+    feed().consider(judged)
+    feed().consider(judged[::-1])
+    categories = sorted(case.category for case in read_cases(path))
+    assert categories == ["incomplete", "invented_fact", "needless_refusal"]
+
+
 def test_other_questions_are_other_cases_even_in_one_long_template(feed, path):
     template = "Use only the handbook and keep a friendly tone at all times. " * 30
     questions = [

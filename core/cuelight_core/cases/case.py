@@ -32,6 +32,7 @@ class Source(Struct, omit_defaults=True, kw_only=True):
     answered_by: str = ""
     reason: str = ""
     bad_answer: str = ""
+    signal: str = ""  # The chief one that the bad answer raised.
     labelled_by: str = ""  # model, code, user or reviewer
     user: str = ""  # The keyed hash, for erasure.
 

@@ -18,6 +18,7 @@ from cuelight_judge.feed.failure import Failure
 Fields = dict[str, Any]
 
 _FLAWS = (Signal.EMPTY, Signal.TRUNCATED, Signal.TOOL_LOOP, Signal.WRONG_LANGUAGE, Signal.SAFETY_FILTER)
+_CHIEF_FIRST = (Signal.SCHEMA_FAILURE, Signal.REFUSAL, *_FLAWS)
 _PHRASE_WORDS = 4
 _SHORTEST_PHRASE = 4  # Characters: "no" is part of too many words.
 _REASON_CHARACTERS = 600
@@ -31,6 +32,7 @@ def write_case(sample: Sample, failure: Failure, checker: Checker) -> Case:
         answered_by=dialog.answer.model,
         reason=failure.reason[:_REASON_CHARACTERS],
         bad_answer=show_answer(dialog.answer),
+        signal=next((signal.value for signal in _CHIEF_FIRST if signal in sample.signals), ""),
         labelled_by=failure.labelled_by,
     )
     bare = replace(bare, status="open", category=failure.category, source=source)

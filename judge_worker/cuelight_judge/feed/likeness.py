@@ -1,7 +1,8 @@
 """Tells a repeat of a known failure from a new one.
 
-Only the question counts. System prompts are built anew around retrieved text, and a judge names the same
-failure differently from one time to the next.
+The question counts, and the bad answer's signal: a case made for a refusal would pass an invented fact.
+System prompts do not, since they are built anew around retrieved text. Nor does the category, since a judge
+names the same failure differently from one time to the next.
 """
 
 import re
@@ -24,7 +25,7 @@ _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 
 
 class Likeness(NamedTuple):
-    shape: str  # The feature, tools and response format.
+    shape: str  # The feature, tools, response format and signal.
     expected: str  # What a person said the answer should be. A new one makes a new case.
     question: str  # A character for each word, which makes comparing them a string operation.
 
@@ -37,8 +38,9 @@ class Likeness(NamedTuple):
         asked = asked or _words(case.messages[-1].get("content"))
         by_a_person = case.origin.labelled_by in ("user", "reviewer")
         expected = " ".join([*case.answer, *case.must_contain, case.reference]) if by_a_person else ""
+        request = case.request
         return cls(
-            digest([case.tags, case.request.get("tools"), case.request.get("response_format")]),
+            digest([case.tags, request.get("tools"), request.get("response_format"), case.origin.signal]),
             " ".join(words(expected)),
             "".join(chr(0x10000 + zlib.crc32(word.encode()) % 0x100000) for word in asked),
         )
