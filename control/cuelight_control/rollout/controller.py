@@ -33,6 +33,7 @@ from cuelight_core.tasks import repeat, spawn
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 2
+_VETTING_POLL_SECONDS = 0.2
 _RECOVERED = (
     "The rollout state was lost or corrupt. The last known baseline is served, and nothing starts until "
     "`cuelight rollout start`."
@@ -207,6 +208,19 @@ class Controller:
 
     async def _vet(self, rollout: Rollout) -> None:
         self._keeper.decision = Decision(None, "Running the regression cases against the candidate.")
+        running = spawn(self._run_cases(rollout), "the regression cases")
+        try:
+            # An operator's verb makes the result moot, so no further call is paid for.
+            while self._keeper.state.rollout is rollout:
+                if running.done():
+                    self._keeper.commit(running.result(), "controller")
+                    self._wake.set()
+                    return
+                await asyncio.wait([running], timeout=_VETTING_POLL_SECONDS)
+        finally:
+            running.cancel()
+
+    async def _run_cases(self, rollout: Rollout) -> Decision:
         try:
             if self._evaluate is None:
                 raise UserError("this process cannot run them")
@@ -214,14 +228,10 @@ class Controller:
         except Exception as error:
             # Trying again at each check would pay for the same calls again.
             log.error("the regression cases could not be run", exc_info=not isinstance(error, UserError))
-            decision = Decision(Event.ABANDON, f"The regression cases could not be run: {error}")
-        else:
-            decision = Decision(Event.VET, "The candidate passed the regression cases.")
-            if failure:
-                decision = Decision(Event.ROLL_BACK, f"Failed the regression cases: {failure}", "regressions")
-        if self._keeper.state.rollout is rollout:
-            self._keeper.commit(decision, "controller")
-            self._wake.set()
+            return Decision(Event.ABANDON, f"The regression cases could not be run: {error}")
+        if failure:
+            return Decision(Event.ROLL_BACK, f"Failed the regression cases: {failure}", "regressions")
+        return Decision(Event.VET, "The candidate passed the regression cases.")
 
     async def _check(self, rollout: Rollout) -> None:
         keeper, config = self._keeper, self.config

@@ -320,6 +320,21 @@ def test_the_regression_cases_come_first(rig, outcome, state):
     assert (app.step().state, bool(app.trial)) == (state, outcome is None)
 
 
+def test_a_rollback_stops_the_regression_cases(rig):
+    asked = []
+
+    async def evaluate(config, baseline, patch):
+        app.act("rollback")
+        for call in range(100):
+            asked.append(call)
+            await asyncio.sleep(0.05)
+
+    app = rig(candidate=None, eval_first=True, options={"evaluate": evaluate})
+    app.start("next")
+    assert app.step().state == "rolled_back"
+    assert 0 < len(asked) < 100
+
+
 def test_metrics_show_the_state_and_the_gates(rig):
     app = rig(**CANARY)
     app.to_canary()
