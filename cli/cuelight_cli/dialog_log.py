@@ -1,8 +1,8 @@
-"""Reads a log of dialogs for `analyze`: JSON lines of `{"id", "messages"}` in the chat completions form."""
+"""Reads a log of dialogs for `analyze` and `replay`: lines of `{"id", "messages"}` in the chat form."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -11,7 +11,9 @@ from cuelight_core.records.dialog import Answer, Prompt
 from cuelight_core.tabular import read_rows, structured
 from cuelight_core.wire import messages_from_chat, tools_from_chat
 
-_ROLES = ("system", "developer", "user", "human", "assistant", "ai", "model", "tool", "function")
+_ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool", "function")}
+_ROLES |= {"human": "user", "ai": "assistant", "model": "assistant"}
+_NESTED_FIELDS = ("messages", "tools", "tool_choice", "response_format")
 
 
 class _Turn(msgspec.Struct):
@@ -24,7 +26,8 @@ class _Turn(msgspec.Struct):
     finish_reason: str | None = None
 
     def __post_init__(self) -> None:
-        if self.role.lower() not in _ROLES:
+        self.role = _ROLES.get(self.role.strip().lower(), "")
+        if not self.role:
             raise ValueError(f"role must be one of {', '.join(_ROLES)}")
         if isinstance(self.content, list) and any(
             isinstance(part, dict) and part.get("type") in ("tool_use", "tool_result")
@@ -36,33 +39,48 @@ class _Turn(msgspec.Struct):
 class _Line(msgspec.Struct):
     messages: list[_Turn]
     tools: list[dict[str, Any]] | None = None
-    tool_choice: Any = None
     response_format: dict[str, Any] | None = None
 
 
-class LoggedDialog(NamedTuple):
+class LoggedDialog(msgspec.Struct):
     line: int
-    id: Any
-    log: Prompt
-    answers: dict[int, Answer]
+    messages: list[dict[str, Any]]
+    id: Any = None
+    tag: Any = None
+    user: Any = None
+    model: Any = None
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: Any = None
+    response_format: dict[str, Any] | None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        return Prompt(
+            messages=messages_from_chat(self.messages),
+            tools=tools_from_chat(self.tools),
+            response_format=self.response_format,
+            params={"tool_choice": self.tool_choice},
+        )
+
+    @property
+    def answers(self) -> dict[int, Answer]:
+        """What the log says of an answer besides its text and calls, by its place."""
+        return {
+            index: Answer(refusal=turn.get("refusal") or "", finish_reason=turn.get("finish_reason"))
+            for index, turn in enumerate(self.messages)
+            if turn.get("refusal") or turn.get("finish_reason")
+        }
 
 
 def read_log(path: Path) -> Iterator[LoggedDialog]:
-    for number, row in read_rows(path, ("id", *_Line.__struct_fields__)):
-        fields = {name: structured(row[name]) for name in _Line.__struct_fields__ if name in row}
+    columns = LoggedDialog.__struct_fields__[1:]
+    for number, row in read_rows(path, columns):
+        fields = {name: row[name] for name in columns if name in row}
+        fields |= {name: structured(row[name]) for name in _NESTED_FIELDS if name in row}
         try:
             line = msgspec.convert(fields, _Line)
         except msgspec.ValidationError as error:
             raise UserError(f"{path}, line {number}: {error}") from error
-        log = Prompt(
-            messages=messages_from_chat(fields["messages"]),
-            tools=tools_from_chat(line.tools),
-            response_format=line.response_format,
-            params={"tool_choice": line.tool_choice},
-        )
-        answers = {
-            index: Answer(refusal=turn.refusal or "", finish_reason=turn.finish_reason)
-            for index, turn in enumerate(line.messages)
-            if turn.refusal or turn.finish_reason
-        }
-        yield LoggedDialog(number, row.get("id", number), log, answers)
+        for message, turn in zip(fields["messages"], line.messages, strict=True):
+            message["role"] = turn.role
+        yield LoggedDialog(number, **fields)

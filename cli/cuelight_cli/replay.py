@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -13,54 +12,21 @@ import msgspec
 from rich.console import Console
 from rich.progress import Progress
 
-from cuelight_core.errors import UserError
-from cuelight_core.tabular import read_rows, structured
+from cuelight_cli.dialog_log import LoggedDialog
 
 _REQUEST_FIELDS = ("model", "tools", "tool_choice", "response_format")
-_NESTED_FIELDS = ("messages", "tools", "response_format")
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=10, sock_read=600)
 
 
-class LoggedDialog(msgspec.Struct):
-    messages: list[dict[str, Any]]
-    id: str | int = ""
-    tag: str | None = None
-    user: str | int | None = None
-    model: str | None = None
-    tools: list[dict[str, Any]] | None = None
-    tool_choice: Any = None
-    response_format: dict[str, Any] | None = None
-
-    @property
-    def asks(self) -> list[int]:
-        """For each request that the app made, the number of messages in it."""
-        roles = [message.get("role") for message in self.messages]
-        answers = [index for index, role in enumerate(roles) if index and role == "assistant"]
-        return answers or ([len(roles)] if roles else [])
-
-    @property
-    def headers(self) -> dict[str, str]:
-        labels = {"conversation": self.id, "tag": self.tag, "user": self.user}
-        return {f"x-cuelight-{name}": _one_line(str(value)) for name, value in labels.items() if value}
+def asks(dialog: LoggedDialog) -> list[int]:
+    """For each request that the app made, the number of messages in it."""
+    roles = [message["role"] for message in dialog.messages]
+    answers = [index for index, role in enumerate(roles) if index and role == "assistant"]
+    return answers or ([len(roles)] if roles else [])
 
 
 def _one_line(text: str) -> str:
     return text if text.isprintable() else quote(text)
-
-
-def read_dialogs(file: Path) -> Iterator[LoggedDialog]:
-    for number, row in read_rows(file, LoggedDialog.__struct_fields__):
-        fields = {name: structured(value) if name in _NESTED_FIELDS else value for name, value in row.items()}
-        try:
-            dialog = msgspec.convert(fields, LoggedDialog)
-        except msgspec.ValidationError as error:
-            raise UserError(f"{file}, line {number}: {error}") from error
-        for message in dialog.messages:
-            if not isinstance(message.get("role"), str):
-                raise UserError(f'{file}, line {number}: a message has no "role"')
-            message["role"] = message["role"].strip().lower()
-        dialog.id = str(dialog.id) or f"{file.name}:{number}"
-        yield dialog
 
 
 @dataclass
@@ -89,6 +55,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Sender:
+    log_name: str
     base_url: str
     api_key: str | None
     fields: dict[str, Any]
@@ -98,8 +65,15 @@ class Sender:
     def requests(self, dialog: LoggedDialog) -> Iterator[dict[str, Any]]:
         own = {name: value for name in _REQUEST_FIELDS if (value := getattr(dialog, name))}
         opening = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
-        for length in dialog.asks[: self.turns]:
-            yield self.fields | own | {"messages": opening + dialog.messages[:length]}
+        # A log's `finish_reason` is no part of a request, and strict providers reject it.
+        history = [{key: turn[key] for key in turn if key != "finish_reason"} for turn in dialog.messages]
+        for length in asks(dialog)[: self.turns]:
+            yield self.fields | own | {"messages": opening + history[:length]}
+
+    def headers(self, dialog: LoggedDialog) -> dict[str, str]:
+        conversation = f"{self.log_name}:{dialog.line}" if dialog.id in (None, "") else str(dialog.id)
+        labels = {"conversation": conversation, "tag": dialog.tag, "user": dialog.user}
+        return {f"x-cuelight-{name}": _one_line(str(value)) for name, value in labels.items() if value}
 
     async def send(self, dialogs: Iterable[LoggedDialog], concurrency: int, total: int) -> Tally:
         tally, waiting = Tally(), iter(dialogs)
@@ -114,7 +88,7 @@ class Sender:
             for dialog in waiting:
                 tally.dialogs += 1
                 for body in self.requests(dialog):
-                    await self._post(http, body, dialog.headers, tally)
+                    await self._post(http, body, self.headers(dialog), tally)
                     progress.advance(bar)
 
         connector = aiohttp.TCPConnector(limit=0)

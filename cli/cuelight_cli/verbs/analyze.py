@@ -35,9 +35,10 @@ def command(
     dialogs, flagged, counts = 0, 0, Counter[str]()
     with _progress(file) as reach:
         for dialog in read_log(file):
-            found = inspect_log(detector, dialog.log, dialog.answers)
+            found = inspect_log(detector, dialog.prompt, dialog.answers)
             names = sorted({finding.signal for finding in found})
-            print(msgspec.json.encode({"id": dialog.id, "signals": names, "evidence": found}).decode())
+            dialog_id = dialog.line if dialog.id is None else dialog.id
+            print(msgspec.json.encode({"id": dialog_id, "signals": names, "evidence": found}).decode())
             dialogs += 1
             flagged += bool(names)
             counts.update(names)

@@ -29,9 +29,10 @@ def command(
     import asyncio
     import json
     import os
-    from itertools import islice
+    from itertools import islice, tee
 
-    from cuelight_cli.replay import Sender, read_dialogs
+    from cuelight_cli.dialog_log import read_log
+    from cuelight_cli.replay import Sender, asks
     from cuelight_core.errors import UserError
     from cuelight_core.textfile import read_text
 
@@ -40,12 +41,14 @@ def command(
         fields |= {"stream": True, "stream_options": {"include_usage": True}}
     system_prompt = read_text(system_prompt_file) if system_prompt_file else None
 
-    # Reading twice keeps memory flat, and a broken line is found before anything is sent.
-    total = sum(len(dialog.asks[:turns]) for dialog in islice(read_dialogs(file), limit))
+    # A broken line is found before anything is sent. A file is read twice, which keeps memory flat.
+    first, second = (islice(read_log(file), limit) for _ in range(2))
+    counted, sent = (first, second) if file.is_file() else tee(first)
+    total = sum(len(asks(dialog)[:turns]) for dialog in counted)
     if not total:
         raise UserError(f"{file} holds no dialog with a question")
-    sender = Sender(base_url, os.environ.get(api_key_env), fields, system_prompt, turns)
-    tally = asyncio.run(sender.send(islice(read_dialogs(file), limit), concurrency, total))
+    sender = Sender(file.name, base_url, os.environ.get(api_key_env), fields, system_prompt, turns)
+    tally = asyncio.run(sender.send(sent, concurrency, total))
     print(json.dumps(tally.as_json()) if as_json else tally)
     if not tally.answered:
         raise UserError(f"no request to {base_url} succeeded: {tally.first_failure}")

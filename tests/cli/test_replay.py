@@ -1,0 +1,25 @@
+import json
+import subprocess
+
+from tests.support.command import CUELIGHT
+from tests.support.raw_upstream import raw_upstream
+
+
+def test_a_piped_log_is_sent_as_the_requests_that_made_it():
+    messages = [
+        {"role": "Human", "content": "Hi"},
+        {"role": "ai", "content": "Hello", "finish_reason": "stop"},
+        {"role": "user", "content": "Bye"},
+        {"role": "assistant", "content": "Bye"},
+    ]
+    with raw_upstream() as upstream:
+        subprocess.run(
+            [*CUELIGHT, "replay", "/dev/stdin", "--base-url", upstream.origin],
+            input=json.dumps({"id": 0, "tag": "faq", "messages": messages}).encode(),
+            check=True,
+        )
+
+    sent = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}, messages[2]]
+    assert [json.loads(seen.body)["messages"] for seen in upstream.seen] == [sent[:1], sent]
+    headers = upstream.seen[0].headers
+    assert (headers["x-cuelight-conversation"], headers["x-cuelight-tag"]) == ("0", "faq")
