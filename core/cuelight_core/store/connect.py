@@ -1,6 +1,7 @@
 """How to reach each kind of store. The driver is imported on first use: some sidecars need none."""
 
 import os
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +23,16 @@ _SETTINGS = {
     # A backlog may span any number of days.
     "max_partitions_per_insert_block": 0,
 }
+
+
+def _import_chdb_alone() -> None:
+    """chDB loads pyarrow, and with it NumPy, if it can: tens of megabytes, for formats that we never use."""
+    if not {"chdb", "pyarrow"} & sys.modules.keys():
+        sys.modules["pyarrow"] = None  # type: ignore[assignment]
+        try:
+            import chdb  # noqa: F401
+        finally:
+            del sys.modules["pyarrow"]
 
 
 def embedded_connector(folder: Path, query_max_bytes: int) -> Callable[[], "Client"]:
@@ -48,6 +59,7 @@ def embedded_connector(folder: Path, query_max_bytes: int) -> Callable[[], "Clie
         from clickhouse_connect import get_client
         from clickhouse_connect.driver.exceptions import ProgrammingError
 
+        _import_chdb_alone()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             return get_client(interface="chdb", path=str(folder), chdb_options=options, settings=settings)
