@@ -64,3 +64,4 @@ class Batch(Struct, array_like=True):
     dropped: dict[str, int] = {}  # Records lost since the last batch, by reason.
     relay: int = 0  # Which of the instance's relays, counting from 0.
     open_requests: int = 0
+    id: str = ""  # So that `dropped` is counted once.

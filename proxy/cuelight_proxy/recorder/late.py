@@ -11,7 +11,7 @@ from cuelight_core.privacy import Redactor
 from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
 from cuelight_core.records.exchange import Arm, Exchange
 from cuelight_core.records.feedback import Feedback
-from cuelight_core.records.ids import minted_at_ms
+from cuelight_core.records.ids import is_private, minted_at_ms
 from cuelight_core.wire import messages_from_chat
 from cuelight_proxy.capture import CapturedFeedback
 from cuelight_proxy.recorder.examiner import Examiner
@@ -61,7 +61,8 @@ class LateSignals:
         asked, labels, hashed = captured.request, captured.labels, self._examiner.hash
         conversation = hashed(asked.conversation or labels.conversation)
         earlier = self._recent.by_id(asked.id) if asked.id else self._recent.latest(conversation)
-        private = labels.private or not self._keeps_text or bool(earlier and earlier.private)
+        about_private = earlier.private if earlier else is_private(asked.id or "")
+        private = labels.private or about_private or not self._keeps_text
         row = Feedback(
             id=captured.id,
             at_ms=captured.at_ms,

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cuelight_core import wire
 from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
-from cuelight_core.records.exchange import cause_of_status
+from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.wire.cut import END_BYTES
 from cuelight_core.wire.inflate import MAX_INFLATED_BYTES
 from cuelight_proxy.capture import Body, Capture
@@ -48,7 +48,10 @@ def read(capture: Capture, max_bytes: int) -> Reading:
         answer = wire.parse_cut_answer(api, replied.data, replied.tail, status)
     else:
         answer = wire.parse_answer(api, replied.data, status)
-    answer.error = capture.error or answer.error
+    # SDKs hang up on a stream's last event, which the relay cannot see if the stream is compressed or cut.
+    ended = bool(capture.arrivals and answer.finish_reason and not answer.error)
+    if not (ended and capture.error == Cause.CLIENT_LEFT):
+        answer.error = capture.error or answer.error
     prompt = request.prompt
     if not prompt.model:
         deployment = _AZURE_DEPLOYMENT.search(capture.path)

@@ -72,7 +72,8 @@ class Recorder:
             )
             # Count only now: a batch that failed above is sent again.
             self._seen.update(fresh)
-            if fresh or not items:
+            if batch.dropped and batch.id not in self._seen:
+                self._seen.update([batch.id])
                 for reason, count in batch.dropped.items():
                     count_drop(reason, count)
             self._meter.count(made.exchanges, made.feedback, made.late, made.samples)

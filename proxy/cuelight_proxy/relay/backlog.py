@@ -10,6 +10,8 @@ from typing import NoReturn
 
 from msgspec import msgpack
 
+from cuelight_core.clock import now_ms
+from cuelight_core.records.ids import mint_id
 from cuelight_core.routing.plan import Plan
 from cuelight_core.tasks import spawn
 from cuelight_proxy.capture import Batch, Capture, CapturedFeedback
@@ -73,7 +75,7 @@ class Backlog:
         self._dropped[reason] += count
 
     def take(self) -> Batch:
-        batch = Batch(dropped=dict(self._dropped))
+        batch = Batch(dropped=dict(self._dropped), id=mint_id(now_ms()))
         self._dropped.clear()
         floor = self._bytes - _BATCH_BYTES
         while self._waiting and self._bytes > floor:

@@ -8,13 +8,14 @@ import aiohttp
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.routing.plan import Stamp
+from cuelight_core.wire import inflate
 from cuelight_proxy.capture import Body, Capture
 from cuelight_proxy.relay.events import ends_in_error, stream_finished
 from cuelight_proxy.relay.headers import as_text, without
 from cuelight_proxy.relay.pool import Pool
 from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.route import Call
-from cuelight_proxy.relay.tap import Allowance, Tap, excerpt
+from cuelight_proxy.relay.tap import END_BYTES, Allowance, Tap, excerpt, without_media
 
 _TIMED_CHUNKS = 1024
 # Anything shorter is a placeholder, such as "none" or "anything", that prose may well contain.
@@ -97,8 +98,12 @@ class Leg:
             sent, received = Body(size=request.size), Body(size=self._tap.add(b""))
         else:
             encoding = as_text(request.named.get("content-encoding", ""))
-            sent = excerpt(Body(call.body, len(call.body), encoding), self._tap.allowance.each)
+            asked = call.body if encoding else without_media(call.body)
+            sent = excerpt(Body(asked, len(asked), encoding), self._tap.allowance.each)
             received = self._tap.body(self.encoding)
+            if self.encoding and self.status >= 400:  # Or a key in it would be out of sight.
+                message = inflate(received.data, self.encoding, END_BYTES)
+                received = Body(message, len(message))
             # A provider's error can echo the key, and so can a prompt.
             for key in (*request.keys, *request.keys_in_query, call.endpoint.key):
                 if len(key) >= (_SHORTEST_WORD_KEY if key.isalpha() else _SHORTEST_KEY):

@@ -27,7 +27,6 @@ class Request:
     def __init__(self, incoming: web.BaseRequest) -> None:
         self.incoming = incoming
         self.at_ms = now_ms()
-        self.id = mint_id(self.at_ms)
         self.method = incoming.method
         self.path, _, self.query = as_text(incoming.raw_path).partition("?")
         if not self.path.startswith("/"):  # A whole URL, whose host must not count.
@@ -49,6 +48,7 @@ class Request:
             named.get("x-cuelight-private", "").lower() not in _OFF,
             as_text(named.get("traceparent", "")),
         )
+        self.id = mint_id(self.at_ms, self.labels.private)
 
     @property
     def keys(self) -> list[str]:

@@ -1,10 +1,34 @@
 """Keeps a copy of a body for the recorder, within a limit for each and a limit for all."""
 
+import re
+
 from cuelight_proxy.capture import Body
 
 # What is kept of each end of a body that is cut: enough for the model's name and the usage.
 END_BYTES = 32 * 1024
 _FREE_BYTES = 2 * END_BYTES
+
+_MEDIA_BYTES = 128 * 1024
+# Up to a string's first characters: a data URL, or bare base64 under the keys that the APIs give it.
+_MEDIA_OPENING = re.compile(rb'[^\\]"data:[\w.+\\/-]+;base64,|"(?:file_)?data": ?"[\w+/\\]{64}')
+
+
+def without_media(request: bytes) -> bytes:
+    """Empties the large images, sounds and files in a JSON body, which the recorder would only throw away.
+
+    It looks at one string in every 128 KiB, so that a large body does not hold up other streams.
+    """
+    kept, copied, at = [], 0, 0
+    while (at := at + _MEDIA_BYTES) < len(request):
+        start, end = request.rfind(b'"', 0, at), request.find(b'"', at)
+        if end < 0:
+            break
+        opening = _MEDIA_OPENING.search(request, max(0, start - len('"file_data": ')), start + 128)
+        if opening and opening.start() < start < opening.end() and not request.endswith(b"\\", 0, end):
+            kept.append(request[copied : start + 1])
+            copied = end
+        at = end
+    return b"".join([*kept, request[copied:]]) if kept else request
 
 
 def excerpt(body: Body, limit: int = 0) -> Body:

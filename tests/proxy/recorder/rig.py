@@ -35,7 +35,7 @@ class Rig:
         """Returns the last record."""
         captures = [item for item in items if isinstance(item, Capture)]
         feedback = [item for item in items if isinstance(item, CapturedFeedback)]
-        self.recorder.record(Batch(captures=captures, feedback=feedback, **fields))
+        self.recorder.record(Batch(captures, feedback, **{"id": mint_id(now_ms())} | fields))
         return self.rows["exchanges"][-1] if self.rows["exchanges"] else None
 
     @property

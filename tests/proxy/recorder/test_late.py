@@ -1,5 +1,6 @@
 import pytest
 
+from cuelight_core.clock import now_ms
 from cuelight_core.privacy import hash_id
 from cuelight_core.records.dialog import Answer, Api, Dialog, Message, Prompt
 from cuelight_core.records.ids import mint_id
@@ -142,3 +143,10 @@ def test_recent_dialogs_are_bounded_in_bytes():
     assert 180_000 < recent.size <= 200_000
     assert (recent.by_id(rows[0].id), recent.latest(rows[0].answer_key)) == (None, None)
     assert recent.latest(rows[-1].answer_key).dialog.answer.text == "x" * 10_000
+
+
+def test_feedback_on_a_private_exchange_keeps_no_text_on_a_sidecar_that_never_saw_it():
+    rig, about = Rig(judge=judge()), mint_id(now_ms(), private=True)
+    rig.record(feedback(id=about, score=-1, comment="hush", expected="hush", messages=turns("hush", "hush")))
+    assert [row.score for row in rig.rows["feedback"]] == [-1]
+    assert "hush" not in rig.everything

@@ -125,11 +125,18 @@ def test_unparseable_bodies_and_unknown_apis_are_recorded_and_counted():
     assert (other.api, other.error, other.capture_cut) == ("other", "bad_request", False)
 
 
+@pytest.mark.parametrize(("events", "error"), [(WORD + END, None), (WORD, "client_left")])
+def test_leaving_a_compressed_stream_is_an_abort_only_before_its_last_event(events, error):
+    row = Rig().record(streamed([gzip.compress(events)], "gzip", error="client_left"))
+    assert (row.error, "aborted" in row.signals) == (error, bool(error))
+
+
 def test_a_resent_batch_counts_once():
     rig, asked = Rig(), chat()
     before = metric("cuelight_requests_total"), metric("cuelight_dropped_total")
     for _ in range(2):
-        rig.record(asked, dropped={"backlog": 3})
+        rig.record(asked, dropped={"backlog": 1}, id="with a record")
+        rig.record(dropped={"backlog": 2}, id="only drops")
     assert len(rig.rows["exchanges"]) == 1
     assert (metric("cuelight_requests_total"), metric("cuelight_dropped_total")) == (
         before[0] + 1,

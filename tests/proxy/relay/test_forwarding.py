@@ -11,6 +11,8 @@ import psutil
 import pytest
 import trustme
 
+from cuelight_core.records.dialog import Api
+from cuelight_core.wire import parse_prompt
 from tests.support.corpus import corpus_rows
 from tests.support.raw_upstream import raw_upstream
 from tests.support.waiting import eventually
@@ -194,6 +196,14 @@ def test_a_body_too_large_to_keep_still_flows_and_keeps_its_ends(relay, upstream
     capture = relay.capture(response)
     for kept in (capture.request, capture.response):
         assert (kept.cut, kept.size, kept.data[:2], kept.tail[-2:]) == (True, len(body), b"<x", b"x>")
+
+
+def test_a_large_image_does_not_cost_a_record_its_text(relay, upstream):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "iVBO" * 3 * MIB}}
+    captured = relay.capture(relay.chat([image, {"type": "text", "text": "What is this?"}])).request
+    assert len(upstream.seen[0].body) > 12 * MIB
+    assert not captured.cut
+    assert parse_prompt(Api.CHAT, captured.data).messages[0].content == "[image]\nWhat is this?"
 
 
 @pytest.mark.parametrize("ending", ["hang up", "end the body"])

@@ -1,3 +1,4 @@
+import gzip
 import socket
 import threading
 import time
@@ -10,6 +11,8 @@ import openai
 import psutil
 import pytest
 
+from cuelight_core.records.ids import is_private
+from cuelight_core.wire import inflate
 from tests.support.waiting import eventually
 
 HELLO = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}
@@ -112,6 +115,12 @@ def test_a_key_that_is_echoed_never_reaches_the_recorder(relay, upstream):
     assert key.encode() not in captured
     assert b"in-query-42" not in captured
 
+    upstream.answer = lambda wire: wire.reply(
+        gzip.compress(response.content), 401, [("content-encoding", "gzip")]
+    )
+    error = relay.capture(relay.chat(headers={"api-key": key})).response
+    assert inflate(error.data, error.encoding) == b'{"error": "bad key *****************"}'
+
 
 def test_a_placeholder_key_leaves_the_text_alone(relay):
     response = relay.chat("Is there anything else?", headers={"authorization": "Bearer anything"})
@@ -150,6 +159,8 @@ def test_feedback_is_checked_and_passed_to_the_recorder(relay, upstream):
     assert give(conversation="c", score=-1).is_success
     assert [feedback.request.score for feedback in eventually(lambda: relay.feedback)] == [-1]
     assert upstream.seen == []
+    ids = [relay.chat(headers={"x-cuelight-private": on}).headers["x-cuelight-id"] for on in "10"]
+    assert list(map(is_private, ids)) == [True, False]
 
 
 def begin_post(relay, cleanup, rest):
