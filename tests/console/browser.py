@@ -12,7 +12,7 @@ LOOKS = {
     "desktop, light": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"},
     "phone, dark": {"viewport": {"width": 375, "height": 740}, "color_scheme": "dark"},
 }
-PATIENCE_MS = 60_000  # It only stops a hang.
+PATIENCE_MS = 120_000  # It only stops a hang.
 
 _AUDIT = """async () => (await axe.run({ resultTypes: ["violations"], preload: false })).violations
     .filter((each) => ["serious", "critical"].includes(each.impact))

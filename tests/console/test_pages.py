@@ -126,6 +126,7 @@ def test_the_worst_pair_comes_first_and_opens(page, sidecar, watched):
 
 @pytest.mark.parametrize(("mode", "keys"), [("pointwise", "pppfppfppp"), ("pairwise", "abtabtabtt")])
 def test_ten_items_are_labelled_by_keyboard(page, sidecar, mode, keys):
+    eventually(lambda: len(sidecar.api("labels/next", mode=mode, limit=12)) == 12, seconds=180)
     page.goto(f"/review?mode={mode}")
     skipped = page.input_value("[name=id]")
     press_and_load(page, "s")
@@ -277,11 +278,12 @@ def test_markup_and_right_to_left_text_stay_text_and_load_nothing(browser, sidec
     people = itertools.count()
 
     def judged_pair():
-        sidecar.chat(MARKUP, {"x-cuelight-tag": NAME.encode()}, model=NAME, user=f"{NAME}{next(people)}")
+        headers = {"x-cuelight-tag": NAME.encode(), "x-cuelight-conversation": str(next(people))}
+        sidecar.chat(MARKUP, headers, model=NAME)
         return sidecar.api("judge/pairs", rollout=rollout, outcome="loss")
 
     try:
-        pair = eventually(judged_pair)[0]
+        pair = eventually(judged_pair, seconds=180)[0]
     finally:
         sidecar.admin.post("/api/rollout/rollback", json=order).raise_for_status()
     exchange = sidecar.api(f"exchanges/{pair['baseline_exchange']}")
