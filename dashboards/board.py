@@ -73,7 +73,8 @@ def board(
         built.with_variable(_source("ClickHouse", CLICKHOUSE)).with_row(folded)
     finished = built.build()
     for link in finished.links or ():
-        link.placement = None  # The SDK's default would hide the links in a menu.
+        # The SDK's default would hide the links in a menu.
+        link.placement = None  # type: ignore[assignment]
     return finished
 
 
