@@ -46,6 +46,11 @@ class Baseline(Struct, kw_only=True):
             cases=cases,
         )
 
+    def result_for(self, case_id: str, case_digest: str) -> SavedCase | None:
+        """`None` for a case that is new, has been edited, or met an error."""
+        saved = self.cases.get(case_id)
+        return saved if saved and saved.digest == case_digest and saved.result is not Result.ERROR else None
+
 
 def _saved(result: CaseResult) -> SavedCase:
     if not result.graded:
@@ -92,9 +97,7 @@ def pair_up(before: Baseline, now: Baseline) -> dict[str, tuple[SavedCase, Saved
     return {
         case_id: (old, new)
         for case_id, new in now.cases.items()
-        if (old := before.cases.get(case_id))
-        and old.digest == new.digest
-        and Result.ERROR not in (old.result, new.result)
+        if (old := before.result_for(case_id, new.digest)) and new.result is not Result.ERROR
     }
 
 

@@ -105,7 +105,8 @@ async def evaluate(
             comparison.preference = await ask_preference(
                 cases, before, now, judge, budget, settings.concurrency
             )
-        journal.keep = any(attempt.result is Result.ERROR for attempt in attempts.values())
+        errors = sum(attempt.result is Result.ERROR for attempt in attempts.values())
+        journal.keep = 0 < errors < len(attempts)
 
     findings = conclude(
         results,

@@ -6,6 +6,7 @@ from enum import StrEnum
 from statistics import fmean
 from typing import NamedTuple
 
+from cuelight_core.cases.case import FIXED
 from cuelight_judge.evaluation.attempt import CaseResult, Result
 from cuelight_judge.evaluation.baseline import Baseline, Comparison
 
@@ -35,7 +36,9 @@ def decide(
 ) -> Decision:
     guards = [result for result in results if not result.case.is_open]
     failing = [result.case.id for result in guards if result.failed]
-    regressions = (comparison.broken if comparison else []) if before else failing
+    regressions = (
+        [*(comparison.broken if comparison else ()), *_relapsed(guards, before)] if before else failing
+    )
     is_plain = limits == Limits()
 
     def verdict(gate: Gate, reason: str) -> Decision:
@@ -70,8 +73,18 @@ def decide(
     passed = sum(result.result is Result.PASS for result in results)
     still_open = sum(result.case.is_open and result.result is not Result.PASS for result in results)
     known = f", {still_open:,} still open" if still_open else ""
+    if not_run := sum(result.result is Result.ERROR for result in results):
+        known += f", of which {not_run:,} could not be run"
     broke = count(len(regressions), "regression") if regressions else "no regression"
     return verdict(Gate.PASSED, f"{broke}; {passed:,} of {count(len(results), 'case')} passed{known}")
+
+
+def _relapsed(guards: Sequence[CaseResult], before: Baseline) -> list[str]:
+    """Failing cases that the baseline has no result for, but whose status says that they once passed."""
+    failed = (result.case for result in guards if result.failed)
+    return [
+        case.id for case in failed if case.status == FIXED and not before.result_for(case.id, case.digest)
+    ]
 
 
 def count(number: int, noun: str) -> str:

@@ -245,3 +245,23 @@ def test_an_empty_list_of_tools_is_not_sent_since_providers_refuse_it(cases, mod
     calls = []
     assert evaluate(model(recording(calls, failing()))).code == 0
     assert calls[0].body.keys() == {"model", "messages", "temperature"}
+
+
+def test_a_case_that_was_fixed_after_the_baseline_is_guarded_too(cases, model, evaluate):
+    cases(YES)
+    evaluate(model(failing()), "--save", "base.json")
+    cases(YES, YES | {"status": "fixed"}, OPEN)
+    ran = evaluate(model(failing(1, 2)), "--compare-to", "base.json", "--max-regressions", 0)
+    assert (ran.code, ran.json["regressions"]) == (1, ["c1"])
+
+
+def test_a_passing_gate_says_what_could_not_be_run(cases, model, evaluate):
+    cases(YES, OPEN)
+    ran = evaluate(model(failing(1, reply=DOWN)))
+    assert (ran.code, ran.json["reason"].endswith("1 could not be run")) == (0, True)
+
+
+def test_a_run_with_nothing_to_resume_leaves_nothing_behind(cases, model, evaluate):
+    cases(YES)
+    assert evaluate(model(lambda call: DOWN)).code == 2
+    assert not Path(".cuelight").exists()
