@@ -36,6 +36,13 @@ _TABLES_WITH_PEOPLE = """SELECT table FROM system.columns
     WHERE database = currentDatabase() AND name = 'user' AND table IN (
         SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'
     )"""
+# Feedback goes last, since the others are found through it.
+_NAMING_AN_EXCHANGE = {
+    "dialogs": "id",
+    "scores": "exchange",
+    "cases": "JSONExtractString(line, 'source', 'exchange')",
+    "feedback": "id",
+}
 
 
 class Erased(BaseModel):
@@ -77,6 +84,7 @@ class Eraser:
             waiting = self._outbox.erase(user)
             stored = self._delete([erasure], since_ms=0)
             cases = erase_user(self._config.regressions.path, user)
+        cases += stored.pop("regression_file", 0)
         removed = {"outbox": waiting, **stored, "regression_file": cases}
         log.info("erased a user: %s", removed)
         return Erased(user=user, removed=removed, not_reached=list(_not_reached(self._config)))
@@ -107,15 +115,7 @@ class Eraser:
     def _delete(self, erasures: Sequence[Erasure], since_ms: int) -> dict[str, int]:
         store, parameters = self._store, _of(erasures) | {"since_ms": since_ms}
         covered = f"at_ms >= {{since_ms:Int64}} AND {_COVERED}"
-        # Feedback can name a person's exchange or conversation without naming the person.
-        theirs = f"""(SELECT arrayJoin([id, conversation]) AS name FROM exchanges
-            WHERE {covered} AND notEmpty(name))"""
-        sql = f"""SELECT DISTINCT id FROM feedback WHERE at_ms >= {{since_ms:Int64}} AND empty(user)
-            AND (exchange IN {theirs} OR conversation IN {theirs})"""
-        unnamed = [row["id"] for row in store.select(dict, sql, **parameters)]
-        for ids in chunks(unnamed):
-            self._mutate("feedback", "id IN {ids:Array(String)}", ids=list(ids))
-        removed = Counter(feedback=len(unnamed))
+        removed = self._delete_unnamed(covered, parameters)
         for table in (row["table"] for row in store.select(dict, _TABLES_WITH_PEOPLE)):
             sql = f"SELECT count() AS rows, min(at_ms) AS oldest_ms FROM {table} WHERE {covered}"
             [found] = store.select(dict[str, int], sql, **parameters)
@@ -123,6 +123,25 @@ class Eraser:
                 self._mutate(table, covered, **parameters | {"since_ms": found["oldest_ms"]})
             removed[table] += found["rows"]
         return dict(sorted(removed.items()))
+
+    def _delete_unnamed(self, covered: str, parameters: dict[str, Any]) -> Counter[str]:
+        """Feedback can name a person's exchange or conversation but not the person, and bring its text."""
+        theirs = f"""(SELECT arrayJoin([id, conversation]) AS name FROM exchanges
+            WHERE {covered} AND notEmpty(name))"""
+        sql = f"""SELECT DISTINCT arrayJoin([id, exchange]) AS name FROM feedback
+            WHERE at_ms >= {{since_ms:Int64}} AND empty(user) AND notEmpty(name)
+            AND (exchange IN {theirs} OR conversation IN {theirs})"""
+        removed = Counter[str]()
+        for names in chunks([row["name"] for row in self._store.select(dict, sql, **parameters)]):
+            for table, column in _NAMING_AN_EXCHANGE.items():
+                unnamed = f"empty(user) AND {column} IN {{names:Array(String)}}"
+                sql = f"SELECT {column} AS name FROM {table} WHERE {unnamed}"
+                if found := self._store.select(dict, sql, names=list(names)):
+                    for case in found if table == "cases" else ():
+                        removed["regression_file"] += erase_user(self._config.regressions.path, case["name"])
+                    self._mutate(table, unnamed, names=list(names))
+                    removed[table] += len(found)
+        return removed
 
     def _mutate(self, table: str, condition: str, **parameters: Any) -> None:
         """A lightweight DELETE would only hide the rows."""

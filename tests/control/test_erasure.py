@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from cuelight_control.erasure import Eraser
 from cuelight_core.config import Config
@@ -83,6 +84,29 @@ def test_a_person_goes_from_every_place_and_nobody_else_does(store, config, outb
     assert BOB in cases
     assert any("git history" in place for place in erased.not_reached)
     assert not any(eraser.erase("ada").removed.values())
+
+
+def test_text_that_feedback_brought_without_a_user_id_goes_too(store, config, eraser):
+    hers, other = exchange(user=ADA), exchange()
+    store.insert("exchanges", [hers, other])
+    store.insert("feedback", [feedback(exchange=row.id) for row in (hers, other)])
+    unnamed = [replace(hers, user=""), other]
+    store.insert("dialogs", map(dialog_of, unnamed))
+    store.insert("scores", map(score_of, unnamed))
+    lines = [
+        json.dumps({"id": row.id[-4:], "input": "Hi", "source": {"exchange": row.id}}) for row in unnamed
+    ]
+    for line in lines:
+        store.execute("INSERT INTO cases (id, line) SELECT {line:String}, {line:String}", line=line)
+    config.regressions.path.parent.mkdir()
+    config.regressions.path.write_text("\n".join(lines) + "\n")
+
+    assert eraser.erase("ada").removed["regression_file"] == 1
+
+    for table in ("dialogs", "scores"):
+        assert store.select(dict, f"SELECT id FROM {table}") == [{"id": other.id}]
+    assert store.select(dict, "SELECT line FROM cases") == [{"line": lines[1]}]
+    assert config.regressions.path.read_text().splitlines() == lines[1:]
 
 
 def test_no_file_of_the_store_still_holds_the_text(store, eraser):
