@@ -26,7 +26,7 @@ from cuelight_proxy.recorder.seen import Seen
 
 log = logging.getLogger(__name__)
 
-_RECENT_BYTES = 64 * 1024 * 1024
+_RECENT_BYTES = 32 * 1024 * 1024
 
 
 class _Yield(Kept):
