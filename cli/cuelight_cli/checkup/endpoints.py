@@ -1,23 +1,18 @@
 """One small real call to each model endpoint."""
 
 import ssl
-from urllib.parse import urlsplit
 
 import httpx
 
 from cuelight_cli.checkup.finding import Finding, Level
 from cuelight_core.config.section import read_secret
 from cuelight_core.config.serving import UpstreamConfig
+from cuelight_core.origins import origin_of
 from cuelight_core.records.dialog import Api
 from cuelight_core.routing.plan import Patch
 from cuelight_core.wire import parse_answer
 
 _REFUSED = (401, 403)
-
-
-def origin_of(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}"
 
 
 class Prober:

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from cuelight_cli.admin_client import AdminClient
-from cuelight_cli.checkup.endpoints import Prober, origin_of
+from cuelight_cli.checkup.endpoints import Prober
 from cuelight_cli.checkup.finding import Finding, Level
 from cuelight_cli.checkup.recent import Recent, preview
 from cuelight_cli.checkup.services import try_services
@@ -13,6 +12,7 @@ from cuelight_control.rollout.forecast import forecast
 from cuelight_control.rollout.gates import terms_of
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
+from cuelight_core.origins import host_of, origin_of
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.dialog import Usage
 from cuelight_core.records.score import Outcome
@@ -53,7 +53,7 @@ def _candidate(config: Config, patch: Patch, prober: Prober, recent: Recent) -> 
         yield Finding(subject, Level.WARNING, f"{origin_of(url)} will get your users' prompts, unredacted")
     prices = PriceBook(config.prices)
     for name, base_url in dict.fromkeys([(replaced, home), (model, url)]):
-        if name and not prices.knows(name, _host(base_url)):
+        if name and not prices.knows(name, host_of(base_url)):
             gated = terms_of(config.rollout).gate("cost") is not None
             remedy = f'add [prices."{name}"]' + (", or turn the cost gate off" if gated else "")
             yield Finding(subject, Level.FAILED if gated else Level.WARNING, f"{name} has no price: {remedy}")
@@ -62,7 +62,7 @@ def _candidate(config: Config, patch: Patch, prober: Prober, recent: Recent) -> 
         finding, fitting = preview(patch, recent, matched)
         yield finding
     usage = matched.mean_usage or _ASSUMED_USAGE
-    call_cost = prices.cost(model, usage, _host(url)) if model else None
+    call_cost = prices.cost(model, usage, host_of(url)) if model else None
     yield _outlook(config, subject, (matched.per_day or 0) * fitting, usage, call_cost)
 
 
@@ -89,7 +89,7 @@ def _pair_cost(config: Config, usage: Usage) -> float | None:
     """Two calls, each of which reads the prompt and both answers."""
     assert config.judge
     read = (usage.input_tokens or 0) + 2 * (usage.output_tokens or 0) + _JUDGE_READS
-    host = _host(config.judge.base_url or config.require_upstream().base_url)
+    host = host_of(config.judge.base_url or config.require_upstream().base_url)
     cost = PriceBook(config.prices).cost(
         config.judge.model, Usage(input_tokens=read, output_tokens=_JUDGE_WRITES), host
     )
@@ -110,7 +110,3 @@ def _judge(config: Config, model: str, arm_models: list[str]) -> Iterator[Findin
         yield Finding("judge", Level.WARNING, f"{model} has no price, so its daily budget counts tokens")
     for warning in judge_warnings(model, arm_models, verdict.judge_model):
         yield Finding("judge", Level.WARNING, warning)
-
-
-def _host(url: str) -> str:
-    return urlsplit(url).hostname or ""

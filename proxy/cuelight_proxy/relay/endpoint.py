@@ -9,6 +9,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from yarl import URL
 
+from cuelight_core.origins import origin_of
 from cuelight_core.records.dialog import Api
 from cuelight_core.routing.plan import Patch
 from cuelight_proxy.relay.headers import CREDENTIALS, Headers, only, without
@@ -44,7 +45,7 @@ class Endpoint:
 
     @cached_property
     def origin(self) -> str:
-        return f"{self.base.scheme}://{self.base.host_port_subcomponent}"
+        return origin_of(str(self.base))
 
     @cached_property
     def proxy(self) -> URL | None:
@@ -84,7 +85,7 @@ class Endpoint:
 @lru_cache(maxsize=256)
 def _patched(before: Endpoint, base_url: str | None, key_env: str | None, model: str | None) -> Endpoint:
     base = URL(base_url) if base_url else before.base
-    same_origin = Endpoint(base).origin == before.origin
+    same_origin = origin_of(str(base)) == before.origin
     key_env = key_env or (before.key_env if same_origin else None)
     return Endpoint(
         base,
