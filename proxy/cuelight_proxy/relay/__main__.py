@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import logging
+import resource
 import socket
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 import uvloop
@@ -44,6 +46,17 @@ def _server(relay: Relay, settings: ProxySettings) -> web.Server:
     )
 
 
+def _allow_sockets(open_requests: int) -> None:
+    """The usual soft limit of 1,024 is spent at 500 requests. Each has two, and idle ones wait besides."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 4 * open_requests if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError):  # macOS has a ceiling that it does not report.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+        soft = max(soft, wanted)
+    if soft < 2 * open_requests:
+        log.warning("the limit of %d open files is too low for proxy.max_open_requests", soft)
+
+
 async def _deadline(supervisor: AsyncIterator[bytes], relay: Relay, drain_seconds: float) -> None:
     """Runs from the order to stop. A relay that was only replaced has none: its streams take their time."""
     await anext(supervisor, None)
@@ -56,6 +69,7 @@ async def main() -> None:
     settings = json.decode(await anext(supervisor), type=RelaySettings)
     log_as(f"relay {settings.number}")
     keep_header_bytes()
+    _allow_sockets(settings.proxy.max_open_requests)
     steering = Steering(settings.upstream, load_plan(Path(settings.data_dir)))
     backlog = Backlog(settings.proxy.max_backlog_bytes)
     relay = Relay(settings, steering, backlog)

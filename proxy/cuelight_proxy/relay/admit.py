@@ -6,7 +6,7 @@ from time import perf_counter
 
 from cuelight_core.loopback import is_local_caller, is_loopback
 from cuelight_proxy.relay.headers import CREDENTIALS, as_text
-from cuelight_proxy.relay.refusals import no_client_key, overloaded, stalled, too_large
+from cuelight_proxy.relay.refusals import foreign_caller, no_client_key, overloaded, stalled, too_large
 from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.settings import ProxySettings
 
@@ -45,6 +45,11 @@ class Door:
             if self._is_client_key(request.named.get(name, "").rpartition(" ")[2]):
                 request.headers.popall(name, None)
         return True
+
+    def admit_feedback(self, request: Request) -> None:
+        """Feedback writes regression cases and spends the judge's key, so no web page may send it."""
+        if not self.identify(request) and self._on_loopback and "origin" in request.named:
+            raise foreign_caller("feedback can spend the judge's key")
 
     def _is_client_key(self, offered: str) -> bool:
         return any(hmac.compare_digest(as_text(offered).encode(), key) for key in self._client_keys)

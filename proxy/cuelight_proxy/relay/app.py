@@ -63,7 +63,7 @@ class Relay:
         base, door = self._base, self.door
         may_spend_keys = door.identify(request)
         if base.steering.upstream.key_env and not may_spend_keys:
-            raise foreign_caller()
+            raise foreign_caller("this proxy holds a key")
         door.enter(request)
         if request.api is not Api.OTHER:
             await door.read_body(request, base.max_body_bytes)
@@ -97,7 +97,7 @@ class Relay:
             case "GET", "healthz":
                 await reply.send_json(200, {"status": "ok"})
             case "POST", "feedback":
-                self.door.identify(request)
+                self.door.admit_feedback(request)
                 self.door.enter(request)
                 await self.door.read_body(request, self._base.allowance.each)
                 self._take_feedback(request)

@@ -141,7 +141,7 @@ class Flight:
     async def _end(self, refusal: Refusal | None) -> None:
         self._task = None
         leg, reply = self.leg, self._reply
-        if refusal is None or self._request.client_left or reply.unread:
+        if refusal is None or self._request.client_left or (self._stop and reply.unread):
             # SDKs hang up on the last event, without waiting for the end of the body.
             leg.error = None if leg.finished else Cause.CLIENT_LEFT
             leg.status = leg.status if reply.started else CLIENT_LEFT_STATUS

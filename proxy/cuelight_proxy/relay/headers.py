@@ -26,6 +26,14 @@ def end_to_end(received: CIMultiDictProxy[str], stopped: tuple[str, ...]) -> Hea
     return headers
 
 
+def drop_console_cookies(headers: Headers) -> None:
+    """Cookies ignore ports, so a browser that is signed in to the console sends its session here too."""
+    for cookies in headers.popall("cookie"):
+        kept = [pair for pair in cookies.split(";") if not pair.lstrip().startswith("cuelight_session")]
+        if kept:
+            headers.add("cookie", ";".join(kept).lstrip())
+
+
 def only(headers: Headers, names: frozenset[str]) -> Headers:
     return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() in names])
 

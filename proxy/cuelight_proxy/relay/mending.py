@@ -40,4 +40,4 @@ class _ArmConnection(ResponseHandler):
 class Connector(aiohttp.TCPConnector):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._factory = partial(_ArmConnection, loop=self._loop)
+        self._factory = partial(_ArmConnection, loop=self._loop)  # type: ignore[assignment]

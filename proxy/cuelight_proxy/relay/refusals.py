@@ -37,11 +37,11 @@ def no_client_key() -> Refusal:
     return Refusal(401, "invalid_api_key", "send a client key as the API key, or in x-cuelight-key")
 
 
-def foreign_caller() -> Refusal:
+def foreign_caller(at_stake: str) -> Refusal:
     return Refusal(
         403,
         "foreign_origin",
-        "this proxy holds a key, and the request's Host or Origin is not this machine; "
+        f"{at_stake}, and the request's Host or Origin is not this machine; "
         "set proxy.client_keys_env to serve such callers",
     )
 

@@ -11,7 +11,7 @@ from cuelight_core.clock import now_ms
 from cuelight_core.records.dialog import recognise_api
 from cuelight_core.records.ids import mint_id
 from cuelight_proxy.capture import Labels
-from cuelight_proxy.relay.headers import CREDENTIALS, STOPPED_UP, as_text, end_to_end
+from cuelight_proxy.relay.headers import CREDENTIALS, STOPPED_UP, as_text, drop_console_cookies, end_to_end
 from cuelight_proxy.relay.refusals import too_large
 
 _OFF = ("", "0", "false")
@@ -38,6 +38,8 @@ class Request:
 
         self.named = named = incoming.headers
         self.headers = end_to_end(named, STOPPED_UP)
+        if "cookie" in self.headers:
+            drop_console_cookies(self.headers)
         self.declared_size = int(named.get("content-length", 0))
         # A call by the judge or `eval`, which is neither patched nor recorded.
         self.internal = named.get("x-cuelight-internal", "") not in _OFF

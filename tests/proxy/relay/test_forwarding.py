@@ -97,6 +97,7 @@ def test_end_to_end_headers_pass_and_nothing_is_added(relay, upstream):
         "x-name": "Zoë".encode(),
         "x-cuelight-tag": "faq",
         "te": "trailers",
+        "cookie": "cuelight_session_8081=hush; a=1; b=2",
     }
 
     response = relay.http.post(CHAT, content=b"{}", headers=sent)
@@ -105,6 +106,7 @@ def test_end_to_end_headers_pass_and_nothing_is_added(relay, upstream):
         "host": upstream.origin.removeprefix("http://"),
         "authorization": "Bearer sk-1",
         "x-name": "Zoë".encode().decode("latin-1"),
+        "cookie": "a=1; b=2",
         "content-length": "2",
     }
     assert response.status_code == 307

@@ -1,4 +1,5 @@
 import gzip
+import resource
 import socket
 import threading
 import time
@@ -67,6 +68,13 @@ def test_overload_is_refused_while_health_still_answers(start_relay, upstream):
     assert (refused.status_code, refused.headers["retry-after"], health.status_code) == (503, "1", 200)
     assert [request.result().status_code for request in open_requests] == [200, 200]
     assert relay.chat().status_code == 200
+
+
+def test_the_usual_limit_on_open_files_is_raised(start_relay, cleanup):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+    assert psutil.Process(start_relay().process.pid).rlimit(resource.RLIMIT_NOFILE)[0] > 1024
 
 
 def test_a_stalled_recorder_costs_text_then_records_and_never_a_request(start_relay):
@@ -156,6 +164,10 @@ def test_feedback_is_checked_and_passed_to_the_recorder(relay, upstream):
 
     assert "`id`" in give(score=1).json()["error"]["message"]
     assert "$.score" in give(conversation="c", score=5).json()["error"]["message"]
+    page = {"origin": "https://site.example"}
+    assert (
+        relay.http.post("/v1/cuelight/feedback", json={"conversation": "c"}, headers=page).status_code == 403
+    )
     assert give(conversation="c", score=-1).is_success
     assert [feedback.request.score for feedback in eventually(lambda: relay.feedback)] == [-1]
     assert upstream.seen == []
