@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
@@ -14,7 +14,7 @@ _MAX_RETRY_AFTER_SECONDS = 3600  # So that one wrong header cannot stop judging 
 
 def retry_after_seconds(headers: Mapping[str, str], now: float) -> float | None:
     """The server's hint, given in milliseconds, in seconds or as a date."""
-    readings = (
+    readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - now,
