@@ -17,8 +17,8 @@ from cuelight_core.records.score import Mode
 from cuelight_core.store import open_store
 from cuelight_judge.calibrating import read_labels, try_judge
 from tests.support.clickhouse import ClickHouse
-from tests.support.command import cuelight
 from tests.support.corpus import corpus_rows
+from tests.support.in_process import cuelight
 from tests.support.judges import fair_judge, labelled_answers, labelled_pairs, verdict, write_rows
 
 

@@ -7,7 +7,7 @@ import pytest
 from cuelight_cli.scripted import Reply
 from cuelight_core.records.dialog import ToolCall
 from tests.support import peers
-from tests.support.command import cuelight
+from tests.support.in_process import cuelight
 from tests.support.waiting import eventually
 
 FILE_SECRET = "the-file-was-read"

@@ -4,7 +4,7 @@ import json
 
 from cuelight_cli.scripted import Reply
 from cuelight_core.cases import read_cases
-from tests.support.command import cuelight
+from tests.support.in_process import cuelight
 from tests.support.waiting import eventually
 
 SCHEMA = {"type": "object", "required": ["price"]}

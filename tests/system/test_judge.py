@@ -5,7 +5,8 @@ import subprocess
 
 from cuelight_cli.scripted import Reply
 from cuelight_core.config.rollout import GATE_NAMES
-from tests.support.command import CUELIGHT, cuelight
+from tests.support.command import CUELIGHT
+from tests.support.in_process import cuelight
 from tests.support.judges import fair_judge, labelled_answers, labelled_pairs, verdict, write_rows
 from tests.support.otlp import attributes, otlp_receiver
 from tests.support.waiting import eventually
@@ -21,12 +22,11 @@ def config(model, judge):
         upstream.base_url = "{upstream}"
         candidates.new.model = "new"
         [rollout]
-        candidate = "new"
         shadow_rate = 1
         warmup_requests = 1
         min_clusters = 5
         min_stage_seconds = 0
-        check_seconds = 0.2
+        check_seconds = 1
         gates = {{ error = {{ margin = 0.3 }}, {OTHER_GATES_OFF} }}
         [judge]
         model = "judge-1"
@@ -34,13 +34,15 @@ def config(model, judge):
     """
 
 
-def send_traffic(sidecar, pairs=PAIRS):
-    eventually(lambda: sidecar.api("rollout")["stage"] == "shadow")
+def send_traffic(sidecar):
+    sidecar.admin.post("/api/rollout/start", json={"candidate": "new"}).raise_for_status()
     numbers = iter(range(10**6))
 
     def mirrored_enough():
-        sidecar.chat(f"Question {next(numbers)}?")
-        return sidecar.api("summary")["shadows"] >= pairs
+        missing = PAIRS - sidecar.api("summary")["shadows"]
+        for _ in range(min(missing, 5)):
+            sidecar.chat(f"Question {next(numbers)}?")
+        return missing <= 0
 
     eventually(mirrored_enough)
     eventually(lambda: sidecar.api("queue")["lag"] == 0)

@@ -7,7 +7,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from cuelight_cli.scripted import Reply
-from tests.support.command import CUELIGHT, cuelight
+from tests.support.command import CUELIGHT
+from tests.support.in_process import cuelight
 from tests.support.load import Load
 from tests.support.waiting import eventually
 
@@ -169,7 +170,7 @@ def test_the_commands(serve, model, tmp_path):
     sidecar = serve(f"""
         upstream.base_url = "{model(lambda call: Reply(ANSWER))}"
         candidates.mini.model = "gpt-4o-mini"
-        rollout = {{ stages = ["shadow", 100], check_seconds = 0.1, min_stage_seconds = 0 }}
+        rollout = {{ stages = ["shadow", 100], check_seconds = 0.5, min_stage_seconds = 0 }}
     """)
     port = ("--admin-url", sidecar.admin_url)
     assert "there is no rollout to wait for" in cuelight("rollout", "wait", *port).stderr

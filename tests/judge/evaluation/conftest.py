@@ -1,10 +1,9 @@
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
 
-from cuelight_cli.main import main
+from tests.support.in_process import cuelight
 
 
 @pytest.fixture(autouse=True)
@@ -23,16 +22,12 @@ def cases(tmp_path):
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    """The command, in this process: importing the SDK anew would take most of each test's time."""
-
+def run():
     def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["cuelight", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
+        ran = cuelight(*arguments)
+        out = ran.stdout
         return SimpleNamespace(
-            code=ended.value.code, out=out, err=err, json=out[:1] == "{" and json.loads(out)
+            code=ran.returncode, out=out, err=ran.stderr, json=out[:1] == "{" and json.loads(out)
         )
 
     return command
