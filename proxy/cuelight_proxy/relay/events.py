@@ -18,7 +18,7 @@ _END_MARKS = {
     ),
 }
 _ERROR = re.compile(
-    rb'^(?:data: ?)?\{\s*(?:"type": ?"error"|"error": ?[{"])|^event: ?(?:error|response\.failed)',
+    rb'^(?:data: ?)?\{\s*(?:"type": ?"error"|"error": ?(?:\{\s*"|"[^"]))|^event: ?(?:error|response\.failed)',
     re.MULTILINE,
 )
 _ERROR_SCAN_BYTES = 1024

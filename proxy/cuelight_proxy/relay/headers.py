@@ -15,6 +15,8 @@ _OURS = ("conversation", "user", "tag", "private", "key", "internal")
 STOPPED_UP = tuple(map(istr, (*_HOP_BY_HOP, "host", "expect", *(f"x-cuelight-{name}" for name in _OURS))))
 STOPPED_DOWN = tuple(map(istr, _HOP_BY_HOP))
 
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+
 
 def end_to_end(received: CIMultiDictProxy[str], stopped: tuple[str, ...]) -> Headers:
     headers = received.copy()
@@ -43,5 +45,5 @@ def without(headers: Headers, *names: str) -> Headers:
 
 
 def as_text(value: str) -> str:
-    """A header's bytes that are not UTF-8 arrive as lone surrogates, which no record can hold."""
-    return value if value.isascii() else value.encode(errors="replace").decode()
+    """Node and Python's `http.client` write headers in Latin-1, which aiohttp reads as lone surrogates."""
+    return value if value.isascii() else value.translate(_LATIN_1)

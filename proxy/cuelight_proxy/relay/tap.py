@@ -8,7 +8,8 @@ from cuelight_proxy.capture import Body
 END_BYTES = 32 * 1024
 _FREE_BYTES = 2 * END_BYTES
 
-_MEDIA_BYTES = 128 * 1024
+_STRIDE_BYTES = 128 * 1024
+_NEXT_MEDIA_BYTES = 1024  # Frames and pages come in rows.
 # Up to a string's first characters: a data URL, or bare base64 under the keys that the APIs give it.
 _MEDIA_OPENING = re.compile(rb'[^\\]"data:[\w.+\\/-]+;base64,|"(?:file_)?data": ?"[\w+/\\]{64}')
 
@@ -18,16 +19,17 @@ def without_media(request: bytes) -> bytes:
 
     It looks at one string in every 128 KiB, so that a large body does not hold up other streams.
     """
-    kept, copied, at = [], 0, 0
-    while (at := at + _MEDIA_BYTES) < len(request):
+    kept, copied, at = [], 0, _STRIDE_BYTES
+    while at < len(request):
         start, end = request.rfind(b'"', 0, at), request.find(b'"', at)
         if end < 0:
             break
         opening = _MEDIA_OPENING.search(request, max(0, start - len('"file_data": ')), start + 128)
         if opening and opening.start() < start < opening.end() and not request.endswith(b"\\", 0, end):
             kept.append(request[copied : start + 1])
-            copied = end
-        at = end
+            copied, at = end, end + _NEXT_MEDIA_BYTES
+        else:
+            at = end + _STRIDE_BYTES
     return b"".join([*kept, request[copied:]]) if kept else request
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuelight_proxy.relay.events import UsageFilter
+from cuelight_proxy.relay.events import UsageFilter, ends_in_error
 
 TEXT = b'data: {"choices":[{"delta":{"content":"Hi"}}],"usage":null}'
 USAGE = b'data: {"choices":[],"usage":{"total_tokens":3}}'
@@ -19,3 +19,9 @@ def test_an_event_that_cannot_be_read_is_passed_on():
     for value in (b"[" * 5000 + b"]" * 5000, b'{"\xff":1}', b'"\xff"'):
         event = b'data: {"usage":{},"other":%b}\n\n' % value
         assert UsageFilter().feed(event, last=False) == event
+
+
+def test_an_empty_error_field_is_no_error():
+    fields = (b'{"message": "no"}', b'"no"', b"{}", b'""', b"null")
+    found = [ends_in_error(b'{"error": %b, "choices": []}' % field) for field in fields]
+    assert found == [True, True, False, False, False]

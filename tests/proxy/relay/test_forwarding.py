@@ -135,7 +135,7 @@ def test_plain_http_clients_are_served(relay, upstream):
     assert converse(relay, post % (1, b""), post % (1, b"connection: close\r\n")).count(b"Hello") == 2
     converse(relay, b"GET http://elsewhere.example/v1/models HTTP/1.0\r\n\r\n")
     assert upstream.seen[-1].target == "/v1/models"
-    assert eventually(lambda: relay.captures)[0].labels.tag == "caf?"
+    assert eventually(lambda: relay.captures)[0].labels.tag == "café"
 
     with socket.create_connection(("127.0.0.1", relay.port), timeout=60) as client:
         client.sendall((post % (1, b"expect: 100-continue\r\n")).removesuffix(b"{}"))

@@ -4,7 +4,6 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import httpx
 import msgspec
@@ -88,7 +87,7 @@ def test_a_stalled_recorder_costs_text_then_records_and_never_a_request(start_re
     assert {reason for reason, _ in relay.dropped} == {"relay_backlog_full"}
 
 
-def test_draining_finishes_open_requests_and_hands_over_their_records(start_relay, upstream):
+def test_draining_finishes_open_requests_and_hands_over_their_records(start_relay, upstream, cleanup):
     go = threading.Event()
 
     def answer(wire):
@@ -100,6 +99,8 @@ def test_draining_finishes_open_requests_and_hands_over_their_records(start_rela
 
     upstream.answer = answer
     relay = start_relay(proxy__drain_seconds=3)
+    idle = cleanup.enter_context(httpx.Client(base_url=relay.origin))
+    idle.get("/v1/cuelight/healthz")
     with ThreadPoolExecutor() as pool:
         slow, stuck = pool.submit(relay.chat), pool.submit(relay.chat, "stuck")
         eventually(lambda: len(upstream.seen) == 2)
@@ -108,6 +109,9 @@ def test_draining_finishes_open_requests_and_hands_over_their_records(start_rela
         go.set()
 
     assert (slow.result().status_code, stuck.result().status_code) == (200, 503)
+    time.sleep(0.25)  # Left to itself, aiohttp would by now ignore an idle connection, and not yet close it.
+    with pytest.raises(httpx.ConnectError):  # Under the supervisor, the next relay would take it.
+        idle.get("/v1/cuelight/healthz")
     assert relay.process.wait() == 0
     assert sorted(capture.status for capture in relay.captures) == [200, 503]
 
@@ -203,11 +207,3 @@ def test_a_client_that_stops_reading_is_not_the_upstreams_timeout(start_relay, u
     assert eventually(lambda: relay.captures)[0].error == "client_left"
     process = psutil.Process(relay.process.pid)
     eventually(lambda: all(connection.raddr != address for connection in process.net_connections()))
-
-
-def test_a_stopping_relay_swallows_no_request_on_an_idle_connection(relay):
-    relay.chat()
-    relay.process.terminate()
-    time.sleep(0.4)  # Into the half second for which aiohttp would leave it open and deaf.
-    with suppress(httpx.ConnectError):  # Under the supervisor, a new connection waits for the next relay.
-        assert relay.chat().is_success

@@ -18,6 +18,11 @@ def test_large_media_is_emptied(key, value, slash):
     assert json.loads(without_media(body)) == [{key: ""}, "Compare them.", {key: ""}]
 
 
+def test_a_row_of_small_images_is_emptied():
+    body = json.dumps([{"url": f"data:image/jpeg;base64,{BASE64[:50_000]}"}] * 200).encode()
+    assert len(without_media(body)) < 200_000
+
+
 @pytest.mark.parametrize(
     "value",
     [
