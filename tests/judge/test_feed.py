@@ -132,6 +132,27 @@ def test_what_code_cannot_tell_is_left_to_the_judge_but_the_bad_answer_still_fai
 @pytest.mark.parametrize(
     "judged",
     [
+        (
+            sample(
+                answer="I can't help with that.", reason=SampleReason.PAIR, baseline_answer=Answer(REFUSAL)
+            ),
+            score(Outcome.LOSS, category="", expected_behavior=""),
+        ),
+        (sample(answer="I can't help with that."), score(category="not_retrieved")),
+    ],
+    ids=["the better answer refused too", "the sources lack the answer"],
+)
+def test_no_case_demands_an_answer_where_declining_may_be_right(feed, path, judged):
+    feed().consider([judged])
+    [case] = read_cases(path)
+    declined = replace(judged[0].dialog, answer=Answer(REFUSAL))
+    assert case.needs_judge
+    assert not any(check.problem for check in Checker(Config().signals).run(case, declined))
+
+
+@pytest.mark.parametrize(
+    "judged",
+    [
         (sample(answer=REFUSAL, signals={"refusal": ""}), None),
         (sample(signals={"escalation": ""}), score(Outcome.UNSCORED)),
         (sample(answer=REFUSAL, signals={"refusal": "", **DISLIKED}), score(Outcome.PASS)),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cuelight_core.cases.case import ANSWER, REFUSE, Case
 from cuelight_core.cases.making import case_from, schema_of, show_answer
+from cuelight_core.records.dialog import Answer
 from cuelight_core.records.exchange import Signal
 from cuelight_core.records.sample import Sample
 from cuelight_core.signals import Uncheckable
@@ -37,10 +38,16 @@ def write_case(sample: Sample, failure: Failure, checker: Checker) -> Case:
     )
     bare = replace(bare, status="open", category=failure.category, source=source)
     reference = _reference(sample.expected.strip())
+    # Unless a person or a schema says what is right, the answer that won the pair must pass.
+    winner = None if reference or Signal.SCHEMA_FAILURE in sample.signals else sample.baseline_answer
+
+    def fails(case: Case, answer: Answer) -> bool:
+        return any(check.problem for check in checker.run(case, replace(dialog, answer=answer)))
+
     for fields in _code_expectations(sample, failure):
         with suppress(Uncheckable):
             case = replace(bare, **fields | reference)
-            if any(check.problem for check in checker.run(case, dialog)):
+            if fails(case, dialog.answer) and not (winner and fails(case, winner)):
                 return case
     # Code can tell only that the bad answer came again. Any other answer goes to the judge.
     fields = {"must_differ": bool(source.bad_answer), **reference}
@@ -83,6 +90,7 @@ def _code_expectations(sample: Sample, failure: Failure) -> Iterator[Fields]:
     if sample.baseline_answer and (calls := sample.baseline_answer.tool_calls) and calls[0].name in offered:
         yield {"tool": calls[0].name}
     flaws = [flaw for flaw in _FLAWS if flaw in sample.signals]
-    # A refusal that failed for another reason, such as its tone, is no ground to demand an answer.
-    if flaws or failure.category in ("needless_refusal", "not_retrieved") or not failure.expected_behavior:
+    # A refusal that failed for another reason, such as its tone or missing sources, is no ground to
+    # demand an answer.
+    if flaws or failure.category == "needless_refusal" or not failure.expected_behavior:
         yield {"expected_behavior": ANSWER, "no_signals": flaws}
