@@ -48,7 +48,7 @@ class ProxyConfig(Section):
     max_backlog_bytes: PositiveInt = 128 * MIB
     """Per relay: captures that wait for the recorder. Past half, text is shed; past all, records."""
     idle_seconds: PositiveInt = 120
-    """How long an idle client connection stays open. Keep it above the load balancer's."""
+    """How long an idle connection or a stalled request body stays. Keep it above the load balancer's."""
     drain_seconds: PositiveFloat = 25
     """How long open requests get to finish after SIGTERM."""
     shadow_concurrency: PositiveInt = 32
