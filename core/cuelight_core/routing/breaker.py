@@ -40,8 +40,8 @@ class Breaker:
     def __init__(self) -> None:
         self._candidate: deque[_Outcome] = deque(maxlen=WINDOW)
         self._tallies = deque([_Tally(0, 0)], maxlen=WINDOW + 1)
-        # For each failing window: the tally before it, and the baseline count at which it is judged.
-        self._suspicions: deque[tuple[_Tally, int]] = deque(maxlen=WINDOW)
+        # By the baseline count at which they are judged: the tallies before the windows that failed.
+        self._suspicions: dict[int, set[_Tally]] = {}
         self._tripped = False
 
     @property
@@ -55,13 +55,11 @@ class Breaker:
         clusters = [outcome.cluster for outcome in self._candidate if outcome.failed]
         if len(clusters) >= MIN_FAILURES and len(set(clusters)) >= MIN_CLUSTERS:
             due = self._tallies[-1].requests + WINDOW
-            if not self._suspicions or self._suspicions[-1][1] != due:
-                self._suspicions.append((self._candidate[0].baseline_before, due))
+            self._suspicions.setdefault(due, set()).add(self._candidate[0].baseline_before)
 
     def baseline_answered(self, failed: bool) -> None:
         now = _Tally(self._tallies[-1].requests + 1, self._tallies[-1].failures + failed)
         self._tallies.append(now)
-        if self._suspicions and self._suspicions[0][1] <= now.requests:
-            before, _ = self._suspicions.popleft()
+        for before in self._suspicions.pop(now.requests, ()):
             if now.failures - before.failures <= MAX_BASELINE_FAILURE_RATE * (now.requests - before.requests):
                 self._tripped = True

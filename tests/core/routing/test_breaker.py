@@ -1,4 +1,6 @@
-from hypothesis import given
+import random
+
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cuelight_core.routing.breaker import Breaker, BreakerState
@@ -40,8 +42,11 @@ def test_one_user_or_a_shared_incident_does_not_trip_it():
     assert state_after(DEAD + [(False, True, 0)] * 2 + HEALTHY) is BreakerState.CLOSED
 
 
-@given(st.randoms(use_true_random=True), st.floats(0.7, 1), st.floats(0, 0.2))
-def test_it_trips_when_the_rule_says(chance, candidate_fails, baseline_fails):
+@settings(max_examples=1000)
+@example(14354, 1.0, 0.0625)
+@given(st.integers(0, 10**6), st.floats(0.7, 1), st.floats(0, 0.2))
+def test_it_trips_when_the_rule_says(seed, candidate_fails, baseline_fails):
+    chance = random.Random(seed)
     arms = [chance.random() < 0.4 for _ in range(70)]
     events = [
         (a, chance.random() < (candidate_fails if a else baseline_fails), chance.randrange(6)) for a in arms
