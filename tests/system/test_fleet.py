@@ -32,11 +32,12 @@ def breakable(fleet, tmp_path_factory, module_cleanup):
     return fleet
 
 
-def assert_ledger_balances(fleet, load):
+def assert_ledger_balances(fleet, *loads):
     """No client saw a failure, and each request has one record and one verdict."""
-    assert load.failures == []
+    assert [failure for load in loads for failure in load.failures] == []
+    sent = set().union(*(load.ids for load in loads))
     for read in (fleet.recorded, fleet.judged):
-        eventually(lambda: load.ids <= set(read()) or time.sleep(0.3))  # noqa: B023
+        eventually(lambda: sent <= set(read()) or time.sleep(0.3))  # noqa: B023
         assert len(found := read()) == len(set(found))
     summary = fleet.control.api("summary")
     assert (summary["exchanges"], summary["dropped"]) == (len(fleet.recorded()), 0)
@@ -54,8 +55,7 @@ def test_a_candidate_goes_from_shadow_to_rollback_on_both_sidecars(fleet):
 
     assert "refusal" in fleet.control.api("rollout")["reason"].lower()
     assert {(seen.sidecar, seen.arm) for seen in later.ledger} == {(0, "baseline"), (1, "baseline")}
-    assert_ledger_balances(fleet, load)
-    assert_ledger_balances(fleet, later)
+    assert_ledger_balances(fleet, load, later)
     messages = [json.loads(line) for line in fleet.broker.kcat()]
     assert load.ids <= {message["exchange"] for message in messages}
     assert {"uniform", "pair"} <= {message["reason"] for message in messages}
