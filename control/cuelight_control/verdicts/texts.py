@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from msgspec import to_builtins
 from pydantic import BaseModel
 
-from cuelight_control.traffic.keys import BY_IDS, CalledTool, Turn, keyed
+from cuelight_control.traffic.detail import CalledTool, Turn
+from cuelight_control.traffic.keys import BY_IDS, keyed
 from cuelight_core.records.dialog import Answer, Dialog, Prompt
 from cuelight_core.records.exchange import decode_dialog
 from cuelight_core.records.score import Mode, Score
