@@ -12,6 +12,7 @@ from cuelight_core.records.exchange import Arm, Cause
 from cuelight_proxy.relay.events import UsageFilter
 from cuelight_proxy.relay.headers import STOPPED_DOWN, end_to_end
 from cuelight_proxy.relay.leg import Leg
+from cuelight_proxy.relay.mending import pass_on
 from cuelight_proxy.relay.mirror import Shadows
 from cuelight_proxy.relay.pool import TRANSPORT_ERRORS, Pool, cause_of, unanswered
 from cuelight_proxy.relay.refusals import Refusal
@@ -126,12 +127,17 @@ class Flight:
         if not chunk:
             reply.writer.send_headers()
 
-        # The hot loop: everything here runs once per streamed event.
+        def deliver(chunk: bytes) -> bool:  # The hot path: it runs once per streamed event.
+            leg.took(chunk)
+            return reply.push(hide.feed(chunk, last=False) if hide else chunk)
+
+        # This goes round again only after a slow client has held the stream up.
         write = reply.writer.write
         while not content.at_eof():
             await write(hide.feed(chunk, last=False) if hide else chunk)
-            chunk = await content.readany()
-            leg.took(chunk)
+            await reply.writer.drain()
+            await pass_on(response, deliver)
+            leg.took(chunk := await content.readany())
 
         chunk = hide.feed(chunk, last=True) if hide else chunk
         if leg.finished is False:

@@ -5,6 +5,7 @@ import ssl
 from collections.abc import AsyncIterator
 
 import aiohttp
+from aiohttp.typedefs import LooseHeaders
 from yarl import URL
 
 from cuelight_core.records.exchange import Cause
@@ -24,6 +25,10 @@ _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, 
 
 class _BareRequest(aiohttp.ClientRequest):
     DEFAULT_HEADERS = {}
+
+    def update_headers(self, headers: LooseHeaders | None) -> None:
+        super().update_headers(None)  # Sets the host. It would add the others one by one.
+        self.headers.extend(headers or ())
 
 
 def trusted_certificates(settings: UpstreamSettings) -> ssl.SSLContext:

@@ -66,6 +66,15 @@ class Reply:
         self.started = True
         await self.writer.write_headers(f"HTTP/1.1 {status} {reason or ''}", headers)
 
+    def push(self, chunk: bytes) -> bool:
+        """Writes without waiting, and says whether the client keeps up."""
+        client = self.writer.protocol
+        if (transport := client.transport) is None or transport.is_closing():
+            return False
+        if chunk:
+            transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if self.writer.chunked else chunk)
+        return not client.writing_paused
+
     async def finish(self, chunk: bytes) -> None:
         await self.writer.write_eof(chunk if self._request.method != "HEAD" else b"")
         self._finished = True

@@ -60,7 +60,7 @@ class Request:
 
     @property
     def keys_in_query(self) -> list[str]:
-        return _KEY_IN_QUERY.findall(self.query)
+        return _KEY_IN_QUERY.findall(self.query) if self.query else []
 
     @property
     def client_left(self) -> bool:
