@@ -8,9 +8,14 @@ from typing import Any
 import aiohttp
 from aiohttp import http_writer
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.http import HttpProcessingError
 
 from cuelight_proxy.relay.headers import Headers
+
+# llama.cpp hangs up just after a stream, though it promised to keep the connection. A request that raced the
+# hang-up would fail and could not be sent again, so such a connection rests before it goes back to the pool.
+_REST_SECONDS = 0.1
 
 
 def keep_header_bytes() -> None:
@@ -89,3 +94,10 @@ class Connector(aiohttp.TCPConnector):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._factory = partial(_ArmConnection, loop=self._loop)  # type: ignore[assignment]
+
+    def _release(self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False) -> None:
+        was_streamed = getattr(protocol._payload, "_http_chunk_splits", None) is not None
+        if was_streamed and not (should_close or protocol.should_close):
+            self._loop.call_later(_REST_SECONDS, super()._release, key, protocol)
+        else:
+            super()._release(key, protocol, should_close=should_close)

@@ -4,6 +4,7 @@ import random
 import socket
 import ssl
 import threading
+import time
 from contextlib import suppress
 
 import httpx
@@ -271,6 +272,18 @@ def test_a_slow_reader_holds_the_upstream_back(relay, upstream):
         eventually(stalled.is_set)
         assert len(written) < 100  # What the kernel's buffers hold.
         assert psutil.Process(relay.process.pid).memory_info().rss - before < 30 * MIB
+
+
+def test_an_upstream_that_hangs_up_after_each_stream_fails_no_request(relay, upstream):
+    def answer(wire):
+        wire.start_stream()
+        for part in (TOKEN, DONE, b""):
+            wire.chunk(part)
+        time.sleep(0.01)
+        wire.hang_up()
+
+    upstream.answer = answer
+    assert [relay.chat(stream=True).status_code for _ in range(20)] == [200] * 20
 
 
 def test_a_dropped_connection_is_never_retried(relay, upstream):
