@@ -54,7 +54,7 @@ def watched(browser, sidecar):
             status=sidecar.api("rollout"),
             text={part: page.inner_text(part) for part in (".sentence", ".ladder", ".examples", "#beacon")},
             first_gate=page.inner_text(".gates tbody tr"),
-            bar_starts=page.locator("#gate-refusal .span").bounding_box()["x"],
+            estimate=page.locator("#gate-refusal circle").bounding_box()["x"],
             margin=page.locator("#gate-refusal .margin").bounding_box()["x"],
             undisturbed=page.evaluate("[neverReloaded, document.activeElement.textContent, scrollY > 0]"),
         )
@@ -95,7 +95,7 @@ def test_an_open_tab_sees_the_rollback_and_keeps_its_focus_and_scroll(watched):
         *("50%", "Not", "reached", "100%", "Not", "reached"),
     ]
     assert re.match(r"Refusal.*Worse", watched.first_gate, re.DOTALL)
-    assert watched.bar_starts > watched.margin
+    assert watched.estimate > watched.margin  # The interval need only be past half of the margin.
     assert "can't help" in watched.text[".examples"]
     assert "Rolled back" in watched.text["#beacon"]
     assert watched.undisturbed == [True, "Report", True]

@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import json
+import multiprocessing
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 import psutil
@@ -101,16 +103,25 @@ def test_a_send_that_times_out_leaves_no_thread_behind_and_the_next_one_works(tm
 
 @pytest.mark.parametrize("kind", [KafkaAdminClient, KafkaConsumer, KafkaProducer])
 def test_failed_connections_leak_nothing(tmp_path, kind):
-    cluster, process = Cluster(configured(tmp_path, Broker(own=True).section())), psutil.Process()
+    # In a process of its own, where nothing that another test left running opens a file meanwhile.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as alone:
+        alone.submit(fail_to_connect, configured(tmp_path, Broker(own=True).section()), kind).result()
+
+
+def fail_to_connect(config, kind):
+    cluster, process = Cluster(config), psutil.Process()
     threads, files = set(threading.enumerate()), process.num_fds()
 
     for _ in range(3):
         with pytest.raises(UserError, match="is it up"):
             cluster.connect(kind, bootstrap_timeout_ms=50)
 
+    def open_files():
+        gc.collect()
+        return process.num_fds()
+
     eventually(lambda: set(threading.enumerate()) <= threads)
-    gc.collect()
-    eventually(lambda: process.num_fds() <= files)
+    eventually(lambda: open_files() <= files)
 
 
 @pytest.mark.parametrize("days", [1, 7, 30])
