@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from statistics import quantiles
+from statistics import median, quantiles
 
 import httpx
 
@@ -12,7 +12,6 @@ from benchmarks.gateways.scenarios import Scenario
 
 RELAY = "cuelight_proxy.relay"
 
-_WARM_UP_SECONDS = 1
 _STORING_POLLS = 240
 
 
@@ -56,33 +55,48 @@ class Books:
         return missing
 
 
-async def measure(
-    gateway: Gateway, scenario: Scenario, seconds: float, direct_ms: tuple[float, float]
-) -> Result:
-    workload = scenario.workload
-    load = Load(
-        gateway.base_url + workload.path, workload.requests(gateway.models[workload.path == "/embeddings"])
-    )
-    books = gateway.admin_url and Books(gateway.admin_url)
-    warm_up = await scenario.run(load, _WARM_UP_SECONDS)
-    if books:
-        await books.settle(len(warm_up.whole) + warm_up.failed)
+class Bench:
+    def __init__(self, gateway: Gateway, scenario: Scenario, direct_ms: tuple[float, float]) -> None:
+        workload = scenario.workload
+        bodies = workload.requests(gateway.models[workload.path == "/embeddings"])
+        self._gateway, self._scenario, self._direct_ms = gateway, scenario, direct_ms
+        self._load = Load(gateway.base_url + workload.path, bodies)
+        self._books = Books(gateway.admin_url) if gateway.admin_url else None
 
-    before = gateway.cpu_seconds(), gateway.cpu_seconds(RELAY)
-    timings = await scenario.run(load, seconds)
-    megabytes = gateway.megabytes()
-    dropped = await books.settle(len(timings.whole) + timings.failed) if books else None
-    used, relay_used = gateway.cpu_seconds() - before[0], gateway.cpu_seconds(RELAY) - before[1]
-    load.close()
+    async def measure(self, seconds: float) -> Result:
+        gateway, scenario, books = self._gateway, self._scenario, self._books
+        before = gateway.cpu_seconds(), gateway.cpu_seconds(RELAY)
+        timings = await scenario.run(self._load, seconds)
+        megabytes = gateway.megabytes()
+        dropped = await books.settle(len(timings.whole) + timings.failed) if books else None
+        used, relay_used = gateway.cpu_seconds() - before[0], gateway.cpu_seconds(RELAY) - before[1]
 
-    units = len(timings.whole) * (workload.events or 1) or float("nan")
-    p50, p99 = percentiles_ms(scenario, timings)
+        units = len(timings.whole) * (scenario.workload.events or 1) or float("nan")
+        p50, p99 = percentiles_ms(scenario, timings)
+        return Result(
+            per_second=units / timings.seconds,
+            cpu_us=used / units * 1e6,
+            relay_cpu_us=relay_used / units * 1e6 if books else None,
+            added_ms=(p50 - self._direct_ms[0], p99 - self._direct_ms[1]),
+            megabytes=megabytes,
+            failed=timings.failed,
+            dropped=dropped,
+        )
+
+    def close(self) -> None:
+        self._load.close()
+        self._gateway.stop()
+
+
+def over_rounds(rounds: list[Result]) -> Result:
+    """The median of each figure, the most memory, and every failure and drop."""
+    has_books = rounds[0].dropped is not None
     return Result(
-        per_second=units / timings.seconds,
-        cpu_us=used / units * 1e6,
-        relay_cpu_us=relay_used / units * 1e6 if books else None,
-        added_ms=(p50 - direct_ms[0], p99 - direct_ms[1]),
-        megabytes=megabytes,
-        failed=timings.failed,
-        dropped=dropped,
+        per_second=median(each.per_second for each in rounds),
+        cpu_us=median(each.cpu_us for each in rounds),
+        relay_cpu_us=median(each.relay_cpu_us for each in rounds) if has_books else None,
+        added_ms=tuple(map(median, zip(*(each.added_ms for each in rounds), strict=True))),
+        megabytes=max(each.megabytes for each in rounds),
+        failed=sum(each.failed for each in rounds),
+        dropped=sum(each.dropped for each in rounds) if has_books else None,
     )

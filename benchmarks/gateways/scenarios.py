@@ -33,7 +33,7 @@ SCENARIOS = {
     "stream-few": Scenario(
         "8 streams of 100 events", workloads.SHORT_STREAM, connections=8, with_litellm=True
     ),
-    "stream-long": Scenario("20 streams of 4,000 events", workloads.LONG_STREAM, connections=20),
+    "stream-long": Scenario("10 streams of 4,000 events", workloads.LONG_STREAM, connections=10),
     "agent": Scenario(
         "200 KB agent history, 4 connections", workloads.AGENT, connections=4, with_litellm=True
     ),
