@@ -58,6 +58,7 @@ async def main(options: argparse.Namespace, folder: Path) -> None:
         direct = Load(
             upstream + workload.path, workload.requests(MODEL), ssl.create_default_context(cafile=ca_file)
         )
+        await scenario.run(direct, _WARM_UP_SECONDS)
         direct_ms = percentiles_ms(scenario, await scenario.run(direct, options.seconds))
         direct.close()
         with ExitStack() as running:

@@ -1,4 +1,4 @@
-"""The upstream: it answers at once with the workload's next reply."""
+"""The upstream: it answers with the workload's next reply."""
 
 import asyncio
 import itertools
@@ -25,7 +25,7 @@ def _writes(parts: list[bytes]) -> list[bytes]:
 class Mock:
     def use(self, workload: Workload) -> None:
         self.replies = itertools.cycle([_writes(parts) for parts in workload.replies()])
-        self.gap_seconds = workload.gap_seconds
+        self.gap_seconds, self.delay_seconds = workload.gap_seconds, workload.delay_seconds
 
     async def listen(self, tls: ssl.SSLContext | None = None) -> str:
         loop = asyncio.get_running_loop()
@@ -46,7 +46,11 @@ class _Connection(asyncio.Protocol):
         self._hangs = url.startswith(HANGING_PATH.encode())
 
     def on_message_complete(self) -> None:
-        if not self._hangs:
+        if self._hangs:
+            return
+        if self._mock.delay_seconds:
+            self._later(self._mock.delay_seconds, self._write, next(self._mock.replies), 0)
+        else:
             self._write(next(self._mock.replies), 0)
 
     def _write(self, writes: list[bytes], index: int) -> None:

@@ -28,6 +28,7 @@ SCENARIOS = {
     "chat-1": Scenario("2 KB chat, 1 connection", workloads.CHAT, connections=1, with_litellm=True),
     "chat-2000": Scenario("2 KB chat, 2,000 connections", workloads.CHAT, connections=2000),
     "rate-500": Scenario("2 KB chat, 500 a second", workloads.CHAT, rate=500, with_variants=True),
+    "slow": Scenario("The same, answered in 50 ms", workloads.SLOW_CHAT, rate=500, with_variants=True),
     "rate-2000": Scenario("2 KB chat, 2,000 a second", workloads.CHAT, rate=2000),
     "stream": Scenario("200 streams of 100 events, 50 a second", workloads.SHORT_STREAM, connections=200),
     "stream-few": Scenario(

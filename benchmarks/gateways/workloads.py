@@ -91,6 +91,7 @@ class Workload:
     variety: int
     events: int = 0  # In a streamed reply.
     gap_seconds: float = 0  # Between them.
+    delay_seconds: float = 0  # Before the reply.
     path: str = "/chat/completions"
 
     def requests(self, model: str) -> list[bytes]:
@@ -122,6 +123,7 @@ class Workload:
 
 
 CHAT = Workload(_chat, 2003)
+SLOW_CHAT = Workload(_chat, 2003, delay_seconds=0.05)
 AGENT = Workload(_agent, 53)
 IMAGE = Workload(_image, 3)
 EMBEDDINGS = Workload(_texts, 101, path="/embeddings")
