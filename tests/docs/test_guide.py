@@ -39,6 +39,6 @@ def test_the_guide_works_as_written(tmp_path, model, cleanup):
             result = subprocess.run([*runner, text], cwd=tmp_path, env=env, capture_output=True, text=True)
             assert result.returncode == 0, f"{text}\n{result.stdout}\n{result.stderr}"
 
-    assert sidecar.api("summary")["shadows"] == 1
+    eventually(lambda: sidecar.api("summary")["shadows"] == 1)
     assert "promoted" in [entry["state"] for entry in sidecar.api("rollout/log")]
     assert set(asked) == {"gpt-4o", "gpt-4o-mini"}

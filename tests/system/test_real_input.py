@@ -47,6 +47,12 @@ def replay(sidecar, *options):
     return json.loads(result.stdout)
 
 
+def stored(sidecar):
+    """A verdict can reach the store before the records that it is about."""
+    summary = sidecar.api("summary")
+    return summary["exchanges"], summary["shadows"], summary["funnel"]["judged"], summary["dropped"]
+
+
 def cases(sidecar):
     path = sidecar.folder / "evals/regressions.jsonl"
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
@@ -79,12 +85,8 @@ def test_logged_agent_runs_give_records_pairs_and_cases(serve, model, queue_sect
     sent = replay(sidecar, "--stream", "--system-prompt-file", corpus_file("labels/agent_system_prompt.txt"))
 
     assert (sent["requests"], sent["failed"]) == (requests, 0)
-    eventually(lambda: sidecar.api("summary")["funnel"]["judged"] == requests, 150)
-    summary = sidecar.api("summary")
-    assert (summary["exchanges"], summary["shadows"], summary["dropped"]) == (requests, requests, 0)
-    assert any(
-        message["role"] == "tool" for case in eventually(lambda: cases(sidecar)) for message in case["input"]
-    )
+    eventually(lambda: stored(sidecar) == (requests, requests, requests, 0), 150)
+    eventually(lambda: any(message["role"] == "tool" for case in cases(sidecar) for message in case["input"]))
 
 
 def test_a_real_model_on_both_arms_gives_records_pairs_and_cases(serve, model, llama, queue_section):
@@ -99,7 +101,7 @@ def test_a_real_model_on_both_arms_gives_records_pairs_and_cases(serve, model, l
     )
 
     assert (sent["requests"], sent["failed"]) == (4, 0)
-    eventually(lambda: sidecar.api("summary")["funnel"]["judged"] == 4)
+    eventually(lambda: stored(sidecar) == (4, 4, 4, 0))
     for listed in sidecar.api("exchanges")["exchanges"]:
         record = sidecar.api(f"exchanges/{listed['id']}")
         for arm in (record, record["shadow"]):
