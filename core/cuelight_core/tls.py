@@ -1,4 +1,4 @@
-"""TLS for the fleet's own connections."""
+"""Whom our TLS clients trust."""
 
 import ssl
 from pathlib import Path
@@ -12,3 +12,11 @@ def trusting(ca_file: Path | None, key: str) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise UserError(f"{key}: cannot read certificates from {ca_file}: {error}") from error
+
+
+def trusting_also(ca_file: Path | str | None) -> ssl.SSLContext:
+    """For model providers: the system's authorities, and the file's beside them."""
+    context = ssl.create_default_context()
+    if ca_file:
+        context.load_verify_locations(ca_file)
+    return context

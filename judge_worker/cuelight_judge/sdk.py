@@ -7,6 +7,7 @@ from typing import Any
 import openai
 
 from cuelight_core.textfile import reading
+from cuelight_core.tls import trusting_also
 
 # Makes a relay forward the call without recording, mirroring or sampling it.
 INTERNAL_HEADER = "x-cuelight-internal"
@@ -44,7 +45,5 @@ def open_client(
 
 
 def _trusting(ca_file: Path) -> ssl.SSLContext:
-    context = ssl.create_default_context()
     with reading(ca_file):
-        context.load_verify_locations(ca_file)
-    return context
+        return trusting_also(ca_file)

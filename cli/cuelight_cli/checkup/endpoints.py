@@ -1,7 +1,5 @@
 """One small real call to each model endpoint."""
 
-import ssl
-
 import httpx
 
 from cuelight_cli.checkup.finding import Finding, Level
@@ -10,6 +8,7 @@ from cuelight_core.config.serving import UpstreamConfig
 from cuelight_core.origins import origin_of
 from cuelight_core.records.dialog import Api
 from cuelight_core.routing.plan import Patch
+from cuelight_core.tls import trusting_also
 from cuelight_core.wire import parse_answer
 
 _REFUSED = (401, 403)
@@ -21,9 +20,7 @@ class Prober:
     def __init__(self, upstream: UpstreamConfig, callers_key: str | None) -> None:
         self._base_url = upstream.base_url
         self._key = read_secret(upstream.api_key_env, "upstream.api_key_env") or callers_key
-        tls = ssl.create_default_context()
-        if upstream.ca_file:
-            tls.load_verify_locations(upstream.ca_file)
+        tls = trusting_also(upstream.ca_file)
         self._http = httpx.Client(verify=tls, timeout=httpx.Timeout(60, connect=upstream.connect_seconds))
 
     def upstream(self) -> Finding:

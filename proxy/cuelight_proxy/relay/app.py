@@ -11,12 +11,13 @@ from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.records.feedback import FeedbackRequest
 from cuelight_core.routing.plan import Stamp
+from cuelight_core.tls import trusting_also
 from cuelight_proxy.capture import Body, Capture, CapturedFeedback
 from cuelight_proxy.relay.admit import Door
 from cuelight_proxy.relay.backlog import Backlog
 from cuelight_proxy.relay.flight import CLIENT_LEFT_STATUS, Base, Flight
 from cuelight_proxy.relay.mirror import Shadows
-from cuelight_proxy.relay.pool import Pool, trusted_certificates
+from cuelight_proxy.relay.pool import Pool
 from cuelight_proxy.relay.refusals import Refusal, foreign_caller, no_answer, overloaded
 from cuelight_proxy.relay.reply import Reply
 from cuelight_proxy.relay.request import Request
@@ -34,7 +35,7 @@ _decode_feedback = json.Decoder(FeedbackRequest).decode
 class Relay:
     def __init__(self, settings: RelaySettings, steering: Steering, backlog: Backlog) -> None:
         limits, upstream = settings.proxy, settings.upstream
-        tls = trusted_certificates(upstream)
+        tls = trusting_also(upstream.ca_file)
         allowance = Allowance(limits.max_capture_bytes, limits.max_backlog_bytes)
         shadows = Shadows(Pool(upstream, tls), limits.shadow_concurrency, allowance, backlog)
         self._base = Base(Pool(upstream, tls), steering, shadows, allowance, limits.max_body_bytes)

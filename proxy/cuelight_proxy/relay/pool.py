@@ -31,13 +31,6 @@ class _BareRequest(aiohttp.ClientRequest):
         self.headers.extend(headers or ())
 
 
-def trusted_certificates(settings: UpstreamSettings) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if settings.ca_file:
-        context.load_verify_locations(settings.ca_file)
-    return context
-
-
 class Pool:
     def __init__(
         self, settings: UpstreamSettings, tls: ssl.SSLContext, *middlewares: aiohttp.ClientMiddlewareType
