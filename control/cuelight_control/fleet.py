@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
+from typing import Protocol
 
 from prometheus_client import Gauge
 
@@ -29,7 +30,7 @@ _MAX_SIDECARS = 10_000
 class Standing(StrEnum):
     CURRENT = "current"
     BEHIND = "behind"
-    STRAY = "stray"  # It follows another state, or a later version of this one, and ignores this plan.
+    STRAY = "stray"  # It follows another state, or a later copy of this one, and ignores this plan.
     SILENT = "silent"
 
 
@@ -67,8 +68,15 @@ class _Posting:
         return time.monotonic() - self.at
 
 
+class Issuer(Protocol):
+    def has_issued(self, version: int) -> bool: ...
+
+    def contradict(self) -> None: ...
+
+
 class PlanBoard:
     def __init__(self) -> None:
+        self.issuer: Issuer | None = None  # The controller, which is made after the board.
         self._posting: _Posting | None = None
         self._readers: set[Callable[[], object]] = set()
         self._contacts: dict[str, Contact] = {}  # The longest silent first.
@@ -97,7 +105,18 @@ class PlanBoard:
         if (posting := self._posting) is None or posting.issue == after:
             return None
         adopted = (contact.controller, contact.plan_version) in self._adopted
+        if self.issuer and not adopted and self._has_seen_more(contact, posting.plan):
+            self.issuer.contradict()
+            raise UserError(
+                "this sidecar holds a plan from a later copy of control's state; if control's is the one to "
+                "follow, run `cuelight fleet adopt` against it"
+            )
         return Bulletin(posting.plan, posting.issue, posting.age_seconds, adopted)
+
+    def _has_seen_more(self, contact: Contact, plan: Plan) -> bool:
+        """Versions come from the clock, so those of a restored backup rise past what it has missed."""
+        is_ours = contact.controller == plan.controller
+        return bool(is_ours and self.issuer and not self.issuer.has_issued(contact.plan_version))
 
     def _note(self, contact: Contact) -> None:
         self._contacts.pop(contact.name, None)
@@ -108,9 +127,7 @@ class PlanBoard:
     def status(self) -> FleetStatus:
         now, posting = now_ms(), self._posting
         sidecars = [
-            SidecarStatus(
-                **vars(contact), standing=_standing(contact, posting.plan if posting else None, now)
-            )
+            SidecarStatus(**vars(contact), standing=self._standing(contact, now))
             for _, contact in sorted(self._contacts.copy().items())
             if now - contact.last_contact_ms < _FORGET_MS
         ]
@@ -130,13 +147,14 @@ class PlanBoard:
     def _count(self, standing: Standing) -> int:
         return sum(sidecar.standing is standing for sidecar in self.status().sidecars)
 
-
-def _standing(contact: Contact, plan: Plan | None, now: int) -> Standing:
-    if now - contact.last_contact_ms > _SILENT_MS:
-        return Standing.SILENT
-    if plan is None:
-        return Standing.BEHIND
-    if not continues(plan, contact.controller, contact.plan_version):
-        return Standing.STRAY
-    is_current = (contact.controller, contact.plan_version) == (plan.controller, plan.version)
-    return Standing.CURRENT if is_current else Standing.BEHIND
+    def _standing(self, contact: Contact, now: int) -> Standing:
+        if now - contact.last_contact_ms > _SILENT_MS:
+            return Standing.SILENT
+        if self._posting is None:
+            return Standing.BEHIND
+        plan = self._posting.plan
+        if not continues(plan, contact.controller, contact.plan_version) or self._has_seen_more(
+            contact, plan
+        ):
+            return Standing.STRAY
+        return Standing.CURRENT if held == (plan.controller, plan.version) else Standing.BEHIND

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 import uvicorn
-from fastapi import FastAPI
 
 from cuelight_control import fleet
+from cuelight_control.api.app import admin_app
 from cuelight_control.api.fleet import router
+from cuelight_control.rollout import keeper
+from cuelight_core.clock import now_ms
 from cuelight_core.errors import UserError
 from cuelight_core.fleet import PLAN_PATH, SECRET_PATH, SHIPMENTS_PATH
 from cuelight_core.queue import Shipper, open_outbox, open_queue
@@ -21,6 +23,7 @@ from cuelight_core.routing.plan import Patch, Plan, Trial
 from cuelight_core.tasks import spawn
 from cuelight_proxy.fleet_secret import fetch_secret
 from cuelight_proxy.plan_follower import follow_plans
+from tests.control.rollout.traffic import Rig
 from tests.core.queue.examples import configured, dialog, drop_counter, exchange, noise, sample
 from tests.core.queue.test_outbox import shipped
 from tests.support.waiting import eventually
@@ -36,8 +39,8 @@ def control(tmp_path, cleanup, monkeypatch):
 
     def start(text=f"[control]\n{TOKEN}"):
         config = configured(tmp_path / "control", text)
-        board, outbox, app = fleet.PlanBoard(), open_outbox(config), FastAPI()
-        app.include_router(router(config, board, outbox, b"hashing secret"))
+        board, outbox = fleet.PlanBoard(), open_outbox(config)
+        app = admin_app(None, [router(config, board, outbox, b"hashing secret")], lambda: None)
         listener = socket.create_server(("127.0.0.1", 0))
         server = uvicorn.Server(uvicorn.Config(app, log_config=None))
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -125,6 +128,35 @@ def test_another_state_or_an_older_copy_is_ignored_until_an_operator_adopts_the_
 
         assert eventually(lambda: plans) == [other]
         eventually(lambda: roster(served) == [("pod-1", other.version, "current")])
+
+
+def test_a_snapshot_that_missed_a_rollback_is_paused_and_not_followed(
+    control, store, tmp_path, cleanup, caplog, monkeypatch
+):
+    served, app = control(), Rig(store, tmp_path)
+    cleanup.callback(lambda: app.controller.close())
+    app.step()
+    file = app.config.storage.data_dir / "rollouts.sqlite"
+    snapshot, before = file.read_bytes(), app.plans[-1]
+    app.act("rollback")
+    after = app.plans[-1]
+    file.write_bytes(snapshot)  # As with a volume's snapshot, the file is the same one.
+    monkeypatch.setattr(keeper, "now_ms", lambda: now_ms() + 60_000)
+    app.restart()
+    assert app.restart().state == "warming"
+    served.board.issuer = app.controller
+    served.board.publish(app.plans[-1])
+    with following(served.sidecar, last=before) as plans:
+        assert eventually(lambda: plans)[0].trial
+
+    with following(served.sidecar, last=after) as plans:
+        eventually(lambda: "cuelight fleet adopt" in caplog.text)
+        assert (plans, roster(served)) == ([], [("pod-1", after.version, "stray")])
+        assert (app.controller.status().state, app.trial) == ("paused", None)
+
+        served.board.publish(app.plans[-1])
+        served.http.post("/api/fleet/adopt").raise_for_status()
+        assert eventually(lambda: plans) == [app.plans[-1]]
 
 
 def test_rows_and_samples_reach_controls_outbox_but_scores_do_not(control):

@@ -71,6 +71,7 @@ class Assembly:
         elif self._role is Role.CONTROL:
             board = PlanBoard()
             self._control(board.publish, None)
+            board.issuer = self.controller
             self.routers.append(fleet.router(config, board, self._outbox, self._secret))
         if not self.controller:
             self.routers.append(console.signpost(config))

@@ -38,6 +38,7 @@ _RECOVERED = (
     "The rollout state was lost or corrupt. The last known baseline is served, and nothing starts until "
     "`cuelight rollout start`."
 )
+_RESTORED = "a restored state may have missed its rollback, so only `cuelight rollout start` starts it"
 
 # Given the baseline's patches and the candidate's, says how it fails the regression cases, if it does.
 Evaluate = Callable[[Config, tuple[Patch, ...], Patch], Awaitable[str | None]]
@@ -119,6 +120,13 @@ class Controller:
             self._wake.set()
         return self.status()
 
+    def has_issued(self, version: int) -> bool:
+        return self._keeper.has_issued(version)
+
+    def contradict(self) -> None:
+        """A sidecar holds a plan from a later copy of this state."""
+        self._keeper.distrust("Sidecars have plans that this state never issued (`cuelight fleet status`)")
+
     async def _step_and_rest(self) -> None:
         self._wake.clear()
         try:
@@ -132,11 +140,8 @@ class Controller:
     async def step(self) -> None:
         """Bring the state in line with the config and the evidence, once."""
         keeper = self._keeper
-        if self._ledger.state is None:
-            state = await asyncio.to_thread(restore, self.store, self._ledger.was_damaged)
-            keeper.write(state)
-            if state.recovered:
-                keeper.record(state, Decision(Event.RECOVER, _RECOVERED), "controller")
+        if self._ledger.state is None or self._ledger.state.home != self._ledger.home:
+            await self._move_in()
         keeper.repair()
         if self._config_is_new:
             config = self.config
@@ -151,6 +156,19 @@ class Controller:
         if rollout and not rollout.vetted and rollout.phase is Phase.WARMING:
             await self._vet(rollout)
         keeper.fresh_at = time.monotonic()
+
+    async def _move_in(self) -> None:
+        """Make a first state, or take over one that was lost or copied."""
+        keeper = self._keeper
+        if self._ledger.state is None:
+            state = await asyncio.to_thread(restore, self.store, self._ledger.was_damaged)
+            keeper.write(state)
+            if state.recovered:
+                keeper.record(state, Decision(Event.RECOVER, _RECOVERED), "controller")
+        elif keeper.state.home:
+            keeper.repair()
+            keeper.distrust("This state is a copy, such as a restored backup")
+        keeper.save(structs.replace(keeper.state, home=self._ledger.home))
 
     async def _beat(self) -> None:
         if self.ready.is_set():
@@ -184,6 +202,9 @@ class Controller:
         latest = keeper.state.rollout
         if wanted and latest and latest.patch.digest != digest and digest in state.ran:
             keeper.notice = f"{wanted.name} has run before, so only `cuelight rollout start` starts it again."
+        elif wanted and digest not in state.ran and state.recovered:
+            keeper.notice = f"{wanted.name} has not started: {_RESTORED}."
+            keeper.refused = Refusal(wanted.name, digest, keeper.notice)
 
     async def _restart(self, patch: Patch, why: str) -> bool:
         keeper = self._keeper

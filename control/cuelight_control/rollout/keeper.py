@@ -25,6 +25,7 @@ from cuelight_core.routing.plan import Plan
 log = logging.getLogger(__name__)
 
 STALE_SECONDS = 60
+_REMEMBERED_PLANS = 100
 _STOPS = (Event.ROLL_BACK, Event.UNDO, Event.PAUSE)
 _IDLE = "No rollout has run. Name a candidate in [rollout], or run `cuelight rollout start NAME`."
 
@@ -44,6 +45,7 @@ class Keeper:
         self._unwritable = False
         self._owed: tuple[Decision, str] | None = None  # A stop that could not be written.
         self._plan = Plan()
+        self._issued: tuple[int, ...] = ()  # As in the state, with those that could not be written.
 
     @property
     def state(self) -> State:
@@ -97,7 +99,7 @@ class Keeper:
 
     def write(self, state: State, entry: Entry | None = None) -> None:
         try:
-            self.ledger.write(state, entry)
+            self.ledger.write(structs.replace(state, issued=self._issued or state.issued), entry)
         except sqlite3.Error as error:
             # The change may have been a rollback, so nothing stays on trial until one can be written.
             self._unwritable = True
@@ -118,13 +120,29 @@ class Keeper:
         if state != self.state:
             self.write(state)
 
+    def has_issued(self, version: int) -> bool:
+        """A version from before those that are remembered is taken on trust."""
+        return version in self._issued or version < min(self._issued, default=0)
+
+    def distrust(self, why: str) -> None:
+        """The state may have missed a rollback, so nothing is tried until a person says so."""
+        if self.state.allows(Event.PAUSE):
+            reason = f"{why}, so it may have missed a rollback. Paused until `cuelight rollout resume`."
+            self.commit(Decision(Event.PAUSE, reason, gates=self.decision.gates), "controller")
+        if not self.state.recovered:
+            promoted = ", ".join(patch.name for patch in self.state.baseline) or "none"
+            log.warning("%s. Check that its promotions still stand: %s", why, promoted)
+            self.write(structs.replace(self.state, recovered=True))
+
     def publish(self) -> None:
         plan = plan_for(self.state, self.settings, self.spend, self.is_blind)
         if plan != structs.replace(self._plan, version=0):
             # From the clock, so that it also rises past versions that a lost or unwritable state forgot.
             version = max(self._plan.version + 1, self.state.version + 1, now_ms() // 1000)
+            earlier = self._issued or self.state.issued or (self.state.version,)
+            self._issued = (*earlier, version)[-_REMEMBERED_PLANS:]
             with suppress(sqlite3.Error):
-                self.ledger.write(structs.replace(self.state, version=version))
+                self.ledger.write(structs.replace(self.state, version=version, issued=self._issued))
             self._plan = structs.replace(plan, version=version)
         self._publish(self._plan)
         metrics.export(self.status())

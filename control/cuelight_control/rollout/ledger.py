@@ -30,7 +30,6 @@ _SCHEMA = f"""
     PRAGMA user_version = {_FORMAT};
     COMMIT;
 """
-_UNSEEN_PLANS = 100  # More than are issued between two backups.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
@@ -76,6 +75,7 @@ class Ledger:
             log.error("the rollout state is corrupt (%s), and was set aside as %s", error, aside)
             self.was_damaged = True
             self.state = self._open()
+        self.home = _identify(self._path)
 
     def _open(self) -> State | None:
         self._path.touch(mode=0o600)
@@ -129,6 +129,17 @@ class Ledger:
         self._lock.release()
 
 
+def _identify(file: Path) -> str:
+    """What a restart or a rename leaves alone, and a copy changes.
+
+    A deleted file's inode is soon used again, hence a second file, and its time to the nanosecond.
+    """
+    mark = file.with_suffix(".home")
+    if not mark.exists():
+        mark.touch()
+    return f"{file.stat().st_ino} {mark.stat().st_ino} {mark.stat().st_mtime_ns}"
+
+
 class _Backup(Struct):
     controller: str
     version: int
@@ -145,4 +156,4 @@ def restore(store: Store, was_damaged: bool) -> State:
     if not found:
         return State(controller=secrets.token_hex(8), recovered=was_damaged)
     last = json.decode(found[0].state, type=State)
-    return msgspec.structs.replace(last, rollout=None, recovered=True, version=last.version + _UNSEEN_PLANS)
+    return msgspec.structs.replace(last, rollout=None, recovered=True, home="")

@@ -135,11 +135,13 @@ def _share(stage: Stage) -> float:
 class State(Struct, frozen=True, kw_only=True):
     controller: str
     version: int = 0  # Of the last plan.
+    issued: tuple[int, ...] = ()  # The versions of the latest plans.
+    home: str = ""  # The `Ledger.home` that it was last opened in.
     rollout: Rollout | None = None  # The latest.
     promoted: tuple[Rollout, ...] = ()
     ran: frozenset[str] = frozenset()  # Digests of the candidates that have run.
     configured: str = ""  # The digest of the config's candidate, as last seen.
-    recovered: bool = False  # From a backup that may be behind, so the config starts nothing.
+    recovered: bool = False  # From a backup or a copy that may be behind, so the config starts nothing.
 
     @property
     def phase(self) -> Phase:

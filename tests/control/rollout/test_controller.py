@@ -1,6 +1,7 @@
 """Verbs, the config, restarts and faults."""
 
 import asyncio
+import shutil
 import sqlite3
 
 import pytest
@@ -287,6 +288,44 @@ def test_a_lost_state_serves_the_last_baseline_and_starts_nothing(rig, damage):
     assert plan.version > last.version
     assert bool(list(file.parent.glob("*.corrupt-*"))) == (damage not in ("emptied", "deleted"))
     assert app.start().candidate == "other"
+
+
+def restore_after_a_rollback(app, prepare=lambda: None):
+    folder = app.config.storage.data_dir
+    backup = shutil.copytree(folder, app.folder / "backup")
+    prepare()
+    app.act("rollback")
+    shutil.rmtree(folder)
+    backup.rename(folder)
+    app.plans.clear()
+    return app.restart()
+
+
+def test_a_restored_backup_is_paused_until_a_person_resumes_it(rig):
+    app = rig(**CANARY)
+    app.to_canary()
+    assert "restored backup" in restore_after_a_rollback(app).reason
+    assert app.restart().state == "paused"
+    assert not any(plan.trial for plan in app.plans)
+    app.act("resume")
+    assert (app.restart().state, app.trial.share) == ("running", 0.5)
+
+
+def test_a_backup_from_before_a_rollout_does_not_start_it_again(rig):
+    app = rig(candidate=None)
+    status = restore_after_a_rollback(app, lambda: app.reload(candidate="next"))
+    assert (status.state, status.refused.candidate, app.trial) == ("idle", "next", None)
+    assert app.start().state == "warming"
+
+
+def test_a_folder_that_was_renamed_is_no_copy(rig):
+    app = rig()
+    moved = app.folder / "moved"
+    moved.mkdir()
+    app.config.storage.data_dir.rename(moved / ".cuelight")
+    app.folder = moved
+    app.config = app.configured()
+    assert app.restart().state == "warming"
 
 
 def test_a_state_from_a_later_version_is_left_alone(rig):
