@@ -152,9 +152,7 @@ class PlanBoard:
             return Standing.SILENT
         if self._posting is None:
             return Standing.BEHIND
-        plan = self._posting.plan
-        if not continues(plan, contact.controller, contact.plan_version) or self._has_seen_more(
-            contact, plan
-        ):
+        plan, held = self._posting.plan, (contact.controller, contact.plan_version)
+        if not continues(plan, *held) or self._has_seen_more(contact, plan):
             return Standing.STRAY
         return Standing.CURRENT if held == (plan.controller, plan.version) else Standing.BEHIND
