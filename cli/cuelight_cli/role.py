@@ -31,3 +31,4 @@ class Briefing(Struct):
     config: dict[str, Any]
     admin_fd: int
     link_fd: int | None
+    line_fd: int | None  # Where relays call.

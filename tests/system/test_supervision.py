@@ -103,6 +103,16 @@ def test_a_reload_drops_no_stream_and_an_invalid_file_is_refused(serve, held, co
     assert "Fine." in sidecar.chat().text
 
 
+def test_a_refused_config_is_taken_once_the_file_that_it_names_appears(serve, config):
+    sidecar = serve(config)
+    sidecar.config_file.write_text(config + 'candidates.a.system_prompt_file = "a.txt"')
+    eventually(lambda: "a.txt" in sidecar.output)
+    for reloads, prompt in enumerate(("Be brief.", "Be quick."), 1):
+        (sidecar.folder / "a.txt").write_text(prompt)
+        eventually(lambda: sidecar.output.count("reloaded") == reloads)  # noqa: B023
+    assert sidecar.output.count("is refused") == 1
+
+
 def test_the_admin_port_serves_only_local_callers_or_the_token(serve, config):
     local = serve(config)
     for foreign in ({"origin": "https://site.example"}, {"host": "rebound.example"}):
@@ -137,6 +147,10 @@ def test_the_admin_port_serves_only_local_callers_or_the_token(serve, config):
         (
             'upstream.base_url = "http://127.0.0.1:9"\ncandidates.a.system_prompt_file = "gone.txt"',
             "gone.txt",
+        ),
+        (
+            'upstream.base_url = "http://127.0.0.1:9"\nrollout.webhooks = [{ url_env = "UNSET" }]',
+            "rollout.webhooks.0.url_env",
         ),
     ],
 )

@@ -35,6 +35,10 @@ class Child:
         self._stopping = asyncio.Event()
         self._keeper = spawn(self._keep_running(), name)
 
+    @property
+    def has_ended(self) -> bool:
+        return self._keeper.done()
+
     def send_order(self) -> None:
         if self._process and self._process.stdin and not self._process.stdin.is_closing():
             self._process.stdin.write(json.encode(self._order()) + b"\n")

@@ -2,18 +2,13 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel
-
 from cuelight_cli.role import Role, judges_here
 from cuelight_core.config import Config
 from cuelight_core.config.section import read_secret
+from cuelight_core.config.walk import settings_in
 from cuelight_core.errors import UserError
 from cuelight_core.loopback import is_loopback
 from cuelight_core.tls import trusting
-
-# The sections whose secrets a process needs. A sidecar of a fleet must not need the judge's key.
-_SHARED = ("admin", "privacy", "kafka", "clickhouse", "control")
-_SIDECAR = (*_SHARED, "upstream", "proxy", "candidates")
 
 
 def preflight(config: Config, role: Role) -> None:
@@ -31,7 +26,7 @@ def preflight(config: Config, role: Role) -> None:
             "`cuelight judge` needs [kafka] brokers and [clickhouse] url; without them, the judge worker runs"
             " inside `cuelight serve` or `cuelight control`"
         )
-    if role is Role.CONTROL or (role is Role.SERVE and not config.control.url):
+    if _controls_here(config, role):
         for name in config.candidates:
             config.patch(name)
 
@@ -48,18 +43,20 @@ def _check_proxy(config: Config) -> None:
         )
 
 
+def _controls_here(config: Config, role: Role) -> bool:
+    return role is Role.CONTROL or (role is Role.SERVE and not config.control.url)
+
+
 def _secrets(config: Config, role: Role) -> Iterator[tuple[str, str]]:
-    sections = (
-        *(_SIDECAR if role is Role.SERVE else _SHARED),
-        *(["judge"] if judges_here(config, role) else []),
-    )
+    """Those that this process needs: a sidecar of a fleet must not need the judge's key."""
+    sections = ["admin", "privacy", "kafka", "clickhouse", "control"]
+    if role is Role.SERVE:
+        sections += ["upstream", "proxy", "candidates"]
+    if judges_here(config, role):
+        sections.append("judge")
+    if _controls_here(config, role):
+        sections.append("rollout")
     for section in sections:
-        yield from _variables_in(getattr(config, section), section)
-
-
-def _variables_in(node: object, key: str) -> Iterator[tuple[str, str]]:
-    if isinstance(node, BaseModel | dict):
-        for name, value in dict(node).items():
-            yield from _variables_in(value, f"{key}.{name}")
-    elif key.endswith("_env") and isinstance(node, str) and ".params." not in key:
-        yield key, node
+        for key, value in settings_in(getattr(config, section), section):
+            if key.endswith("_env") and isinstance(value, str):
+                yield key, value

@@ -5,8 +5,8 @@ import logging
 import signal
 import socket
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from cuelight_core.config import Config, load_config
 from cuelight_core.config.load import find_config
 from cuelight_core.errors import UserError
 from cuelight_core.logs import log_as
+from cuelight_core.switchboard import open_line
 from cuelight_core.tasks import spawn
 from cuelight_proxy.relay.settings import FLUSH_SECONDS, RelaySettings
 
@@ -32,15 +33,14 @@ _EXIT_SECONDS = 10  # Beyond a child's own deadlines.
 
 def supervise(role: Role, file: Path | None, options: Mapping[str, object]) -> None:
     file = find_config(file)
-
-    def load() -> Config:
-        config = load_config(file, options)
-        preflight(config, role)
-        return config
-
+    load = partial(load_config, file, options)
+    config = load()
+    preflight(config, role)
+    # A pipe, such as `--config <(...)`, can be read only once.
+    saved = changes(file, load, role, config) if file and file.is_file() else None
     log_as("supervisor")
     with ExitStack() as resources:
-        asyncio.run(Supervisor(role, load(), resources).run(load if file else None))
+        asyncio.run(Supervisor(role, config, resources).run(saved))
 
 
 class Supervisor:
@@ -49,9 +49,10 @@ class Supervisor:
         self._config = config
         self._relays: list[Child] = []
         self._retired: list[Child] = []
-        self._proxy = self._link = None
+        self._proxy = self._link = self._line = None
         if role is Role.SERVE:
             self._proxy = resources.enter_context(listen(config.proxy.host, config.proxy.port, "proxy"))
+            self._line = resources.enter_context(closing(open_line()))
             # Not in the data folder: a socket's path must be short.
             folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="cuelight-"))
             self._link = resources.enter_context(
@@ -61,7 +62,7 @@ class Supervisor:
         if role is not Role.JUDGE:
             _claim(config.storage.private_dir(), resources)
 
-    async def run(self, load: Callable[[], Config] | None) -> None:
+    async def run(self, saved: AsyncIterator[Config] | None) -> None:
         signals: asyncio.Queue[None] = asyncio.Queue()
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -71,10 +72,14 @@ class Supervisor:
         )
 
         self._relays = self._start_relays()
-        fds = [listener.fileno() for listener in (self._admin, self._link) if listener]
+        fds = [
+            listener.fileno()
+            for listener in (self._admin, self._link, self._line and self._line.answering)
+            if listener
+        ]
         self._background = Child("the background process", "cuelight_cli.background", fds, self._briefing)
         print(self._banner(), flush=True)
-        watching = spawn(self._follow(load), "watch the config") if load else None
+        watching = spawn(self._follow(saved), "watch the config") if saved else None
 
         await signals.get()
         if watching:
@@ -94,36 +99,43 @@ class Supervisor:
         told = self._config.model_dump(mode="json")
         if self._proxy:
             told["proxy"]["port"] = self._proxy.getsockname()[1]  # The config may say 0.
-        return Briefing(self._role, told, self._admin.fileno(), self._link.fileno() if self._link else None)
+        return Briefing(
+            self._role,
+            told,
+            self._admin.fileno(),
+            self._link.fileno() if self._link else None,
+            self._line.answering.fileno() if self._line else None,
+        )
 
     def _start_relays(self) -> list[Child]:
-        if not (self._proxy and self._link):
+        if not (self._proxy and self._link and self._line):
             return []
         fd = self._proxy.fileno()
         settings = self._config.model_dump(mode="json", include={"upstream", "proxy"}) | {
             "listener_fd": fd,
             "link_path": self._link.getsockname(),
+            "line_fd": self._line.calling.fileno(),
             "data_dir": str(self._config.storage.data_dir),
         }
         return [
             Child(
                 f"relay {number}",
                 "cuelight_proxy.relay",
-                [fd],
+                [fd, self._line.calling.fileno()],
                 partial(msgspec.convert, settings | {"number": number}, RelaySettings),
             )
             for number in range(self._config.proxy.workers)
         ]
 
-    async def _follow(self, load: Callable[[], Config]) -> None:
-        async for config in changes(load, self._config):
+    async def _follow(self, saved: AsyncIterator[Config]) -> None:
+        async for config in saved:
             before, self._config = self._config, config
             self._background.send_order()
             if (before.upstream, before.proxy) != (config.upstream, config.proxy):
-                # New relays take new connections at once, while the old ones finish their streams.
+                # New connections wait in the port's backlog for the new relays. The old finish their streams.
                 for relay in self._relays:
                     relay.retire()
-                self._retired += self._relays
+                self._retired = [*(old for old in self._retired if not old.has_ended), *self._relays]
                 self._relays = self._start_relays()
             log.info("reloaded the config")
 

@@ -1,0 +1,46 @@
+"""Connects a supervisor's children to each other through a socket that has no address.
+
+A listening socket needs a path, which a killed process leaves behind, or a name that other users can reach.
+Here a caller makes a pair of sockets, and sends one of them down a line that it inherited. The supervisor
+holds both ends of that line, so a call waits while the child that answers is restarted.
+"""
+
+import asyncio
+import socket
+from typing import NamedTuple
+
+
+class Line(NamedTuple):
+    calling: socket.socket
+    answering: socket.socket
+
+    def close(self) -> None:
+        self.calling.close()
+        self.answering.close()
+
+
+def open_line() -> Line:
+    line = Line(*socket.socketpair(type=socket.SOCK_DGRAM))
+    for end in line:
+        end.setblocking(False)
+    return line
+
+
+def call(calling: socket.socket) -> socket.socket:
+    """Returns at once: the connection can be written to before it is answered."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        socket.send_fds(calling, [b"\0"], [theirs.fileno()])
+        return ours.dup()
+
+
+async def answer(answering: socket.socket) -> socket.socket:
+    """The next call's connection."""
+    loop, ringing = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(answering.fileno(), ringing.set)
+    try:
+        await ringing.wait()
+    finally:
+        loop.remove_reader(answering.fileno())
+    _, [descriptor], *_ = socket.recv_fds(answering, 1, 1)
+    return socket.socket(fileno=descriptor)
