@@ -1,15 +1,33 @@
-"""When the next call may go: `Retry-After`, back-off, and the pause that a 429 puts on all calls."""
+"""When the next call may go: how many at once, `Retry-After`, back-off, and the pause after a 429."""
 
 import asyncio
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+COMMAND_PATIENCE_SECONDS = 120  # How long a person at a terminal waits for a rate limit.
 
 _FIRST_BACKOFF_SECONDS = 0.25
 _MAX_BACKOFF_SECONDS = 30
 _MAX_RETRY_AFTER_SECONDS = 3600  # So that one wrong header cannot stop judging for good.
+
+
+async def for_each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], concurrency: int) -> None:
+    """An item is drawn only when there is room for it, so `items` may be lazy and long."""
+    remaining = iter(items)
+
+    async def lane() -> None:
+        for item in remaining:
+            await work(item)
+
+    async with asyncio.TaskGroup() as lanes:
+        for _ in range(concurrency):
+            lanes.create_task(lane())
 
 
 def retry_after_seconds(headers: Mapping[str, str], now: float) -> float | None:

@@ -111,7 +111,7 @@ def test_a_judge_that_only_writes_prose_is_unusable(findings):
 def test_a_judge_that_cannot_be_reached_is_an_error_and_no_finding(findings):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(UserError, match="cannot reach the judge"):
+        with pytest.raises(UserError, match="the judge gave no reply: cannot reach"):
             findings(fair_judge, labelled_answers(), base_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
 
 

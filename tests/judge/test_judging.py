@@ -100,7 +100,10 @@ def test_the_judge_gets_only_its_own_key(model, calls, monkeypatch, judge, sent)
 def test_a_key_that_an_error_echoes_is_not_kept(configure, monkeypatch):
     monkeypatch.setenv("OWN_KEY", "sk-secret")
     result = grade(configure(lambda call: Reply("Bad key sk-secret", status=401), api_key_env="OWN_KEY"))
-    assert (result.unscored_reason, result.reasoning) == ("auth", "the judge answered 401: 'Bad key [key]'")
+    assert (result.unscored_reason, result.reasoning) == (
+        "auth",
+        "the judge answered 401: 'scripted: Bad key [key]'",
+    )
 
 
 def test_a_failure_has_its_criteria_category_and_expected_behaviour(configure):

@@ -12,7 +12,7 @@ from cuelight_core.records.score import Mode
 from cuelight_judge.judging.question import Question
 from cuelight_judge.judging.quoting import MAX_BLOCKS, quote
 from cuelight_judge.judging.reply import NoVerdict, read_reply
-from cuelight_judge.judging.rubric import Rubric
+from cuelight_judge.rubric import Rubric
 from tests.support.corpus import corpus_rows
 
 RUBRIC = Rubric({"true_to_sources": "?", "polite": "?"}, {"rude": "!"})

@@ -13,14 +13,16 @@ from cuelight_cli.scripted import Reply
 from cuelight_core.clock import DAY_MS, now_ms, start_of_day_ms
 from cuelight_core.config import Config
 from cuelight_core.judge_spend import Spend, read_spend
+from cuelight_core.origins import origin_of
 from cuelight_core.privacy.erased import Erasure
 from cuelight_core.queue import open_outbox, open_queue
+from cuelight_core.rate_limits import limited_origins
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Arm, Exchange
 from cuelight_core.records.ids import mint_id
 from cuelight_core.records.sample import SampleReason
 from cuelight_core.records.score import Score
-from cuelight_judge.worker import Worker, watch
+from cuelight_judge.worker import Worker, rubric_watch, sharing
 from tests.support.judges import fair_judge
 from tests.support.samples import pair, single
 from tests.support.waiting import eventually
@@ -123,8 +125,8 @@ def test_without_a_judge_samples_go_straight_to_the_feed(tmp_path, store):
     assert worker.considered == [(samples[0], None)]
 
 
-def test_the_sdk_is_not_imported_until_a_judge_needs_it():
-    code = "import sys, cuelight_judge.worker; sys.exit('openai' in sys.modules)"
+def test_no_http_client_is_imported_until_a_judge_needs_it():
+    code = "import sys, cuelight_judge.worker; sys.exit('aiohttp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -265,7 +267,7 @@ def test_pairs_come_first_in_the_budget(rig):
 
 
 def test_productions_429_pauses_a_judge_on_the_same_origin(rig, store, monkeypatch):
-    monkeypatch.setattr(watch, "YIELD_MS", 1500)
+    monkeypatch.setattr(sharing, "YIELD_MS", 1500)
     called_ms = []
     worker = rig(lambda call: called_ms.append(now_ms()) or fair_judge(call))
     with worker.running():
@@ -276,3 +278,37 @@ def test_productions_429_pauses_a_judge_on_the_same_origin(rig, store, monkeypat
         worker.outbox.put({}, [single()])
         eventually(lambda: called_ms)
     assert called_ms[0] >= at_ms + 1490
+
+
+def test_the_judges_429_is_stored_for_the_controller(rig, store, calls):
+    limited = Reply(status=429, headers={"retry-after-ms": "1"})
+    worker, started_ms = rig(lambda call: limited if len(calls) == 1 else fair_judge(call)), now_ms()
+    worker.outbox.put({}, [single()])
+    with worker.running():
+        origins = eventually(lambda: limited_origins(store, started_ms + sharing.YIELD_MS - 1))
+    assert origins == {origin_of(worker.config.upstream.base_url)}
+    assert not limited_origins(store, now_ms() + sharing.YIELD_MS)
+
+
+def test_an_edited_rubric_starts_a_new_series_and_a_broken_one_does_not(rig, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(rubric_watch, "LOOK_SECONDS", 0.02)
+    caplog.set_level("INFO")
+    file = tmp_path / "rubric.toml"
+    file.write_text('criteria.exact = "Gives the amount."')
+    worker = rig(rubric_file=file)
+
+    def judge_one():
+        worker.outbox.put({}, [sample := single("BAD")])
+        [score] = eventually(lambda: [score for score in worker.scores() if score.id == sample.id])
+        return score.category, score.rubric_hash
+
+    with worker.running():
+        first = judge_one()
+        file.write_text("[criteria")
+        eventually(lambda: "the changed rubric is refused" in caplog.text)
+        assert judge_one() == first
+        file.write_text('criteria.calm = "Blames nobody."')
+        eventually(lambda: "a rubric changed" in caplog.text)
+        category, rubric_hash = judge_one()
+    assert (first[0], category) == ("not_exact", "not_calm")
+    assert rubric_hash != first[1]

@@ -22,10 +22,11 @@ from cuelight_judge.evaluation.findings import Findings, conclude
 from cuelight_judge.evaluation.gate import Limits
 from cuelight_judge.evaluation.journal import Key, open_journal
 from cuelight_judge.evaluation.preference import ask_preference
-from cuelight_judge.evaluation.runner import Runner, each
+from cuelight_judge.evaluation.runner import Runner
 from cuelight_judge.evaluation.spending import Budget, Estimate, Job, estimate
 from cuelight_judge.evaluation.target import Target
 from cuelight_judge.judging import Judge
+from cuelight_judge.pacing import for_each
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,7 @@ async def evaluate(
         askers = {}
         for endpoint in {job.endpoint for job in jobs}:
             askers[endpoint] = Asker(endpoint, settings.timeout_seconds, settings.retries, ca_file)
-            await stack.enter_async_context(askers[endpoint].client)
+            stack.push_async_callback(askers[endpoint].close)
         runner = Runner(askers, Checker(config.signals), judge, prices, budget, settings.runs > 1)
         journal = stack.enter_context(open_journal(_journal_path(target, config), resume=settings.resume))
 
@@ -94,7 +95,7 @@ async def evaluate(
                 journal.add(key, attempt)
             progress.advance(attempt)
 
-        await each(pending, make, settings.concurrency)
+        await for_each(pending, make, settings.concurrency)
         results = [
             CaseResult(job.case, [attempts[job.case.id, job.digest, run] for run in range(settings.runs)])
             for job in jobs

@@ -9,10 +9,10 @@ from cuelight_core.records.score import Outcome
 from cuelight_core.stats.offline import sign_test
 from cuelight_core.wire import messages_from_chat, tools_from_chat
 from cuelight_judge.evaluation.baseline import Baseline, Preference, pair_up
-from cuelight_judge.evaluation.runner import each
 from cuelight_judge.evaluation.spending import Budget
 from cuelight_judge.evaluation.summary import total
 from cuelight_judge.judging import Judge
+from cuelight_judge.pacing import for_each
 
 
 async def ask_preference(
@@ -35,7 +35,7 @@ async def ask_preference(
         costs.append(verdict.cost_usd)
         outcomes[verdict.outcome] += 1
 
-    await each((case for case in cases if case.id in pairs), compare, concurrency)
+    await for_each((case for case in cases if case.id in pairs), compare, concurrency)
     return Preference(
         wins=outcomes[Outcome.WIN],
         ties=outcomes[Outcome.TIE],

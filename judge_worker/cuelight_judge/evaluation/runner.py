@@ -1,10 +1,8 @@
-"""Makes the attempts, a bounded number at a time."""
+"""Makes one attempt: asks, grades, and counts what that cost."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook, estimate_usage
@@ -18,23 +16,9 @@ from cuelight_judge.evaluation.spending import Budget, Job
 from cuelight_judge.evaluation.target import Endpoint
 from cuelight_judge.judging import Judge
 
-Item = TypeVar("Item")
-
 # So many failures with no answer among them mean a wrong address, key or model, which no wait will mend.
 _HOPELESS_FAILURES = 25
 _ERROR_CHARACTERS = 300
-
-
-async def each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]], concurrency: int) -> None:
-    remaining = iter(items)
-
-    async def lane() -> None:
-        for item in remaining:
-            await work(item)
-
-    async with asyncio.TaskGroup() as lanes:
-        for _ in range(concurrency):
-            lanes.create_task(lane())
 
 
 @dataclass
@@ -56,7 +40,7 @@ class Runner:
         seconds = time.perf_counter() - started
         if answer.error:
             self._failures += 1
-            problem = f"endpoint: {answer.error_message[:_ERROR_CHARACTERS] or answer.error}"
+            problem = f"endpoint: {answer.error_message[:_ERROR_CHARACTERS]}"
             return Attempt(result=Result.ERROR, problems=[problem])
         self._answered = True
 

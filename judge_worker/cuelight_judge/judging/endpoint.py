@@ -5,38 +5,54 @@ import logging
 import math
 import time
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from typing import Protocol
 
-import openai
+from msgspec import json
 
 from cuelight_core.config import Config
 from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook
-from cuelight_core.records.dialog import Answer, Api, Usage
+from cuelight_core.records.dialog import Answer, Usage
+from cuelight_core.records.exchange import Cause
 from cuelight_core.records.score import Mode, Unscored
-from cuelight_core.wire import parse_answer
+from cuelight_judge.chat import ChatClient, ChatReply
 from cuelight_judge.judging import metrics
 from cuelight_judge.judging.access import judge_access
 from cuelight_judge.judging.question import Question
 from cuelight_judge.judging.reply import NoVerdict, Reading, read_reply
-from cuelight_judge.pacing import Pause, backoff_seconds, retry_after_seconds
-from cuelight_judge.sdk import open_client
+from cuelight_judge.pacing import COMMAND_PATIENCE_SECONDS, Pause, backoff_seconds
 
 log = logging.getLogger(__name__)
 
 # These say nothing about the sample and cost nothing, so it is worth waiting them out.
 _OUTAGES = frozenset({Unscored.UNREACHABLE, Unscored.RATE_LIMIT, Unscored.SERVER_ERROR, Unscored.AUTH})
 _FINAL = frozenset({Unscored.BUDGET, Unscored.BAD_REQUEST, Unscored.AUTH})
-_COMMAND_PATIENCE_SECONDS = 120  # How long a person at a terminal waits for a rate limit.
+# Any other call is charged: a provider that gave no reply in time may well have read the prompt.
+_UNBILLED = frozenset(
+    {Cause.UNREACHABLE, Cause.AUTH, Cause.RATE_LIMIT, Cause.SERVER_ERROR, Cause.BAD_REQUEST}
+)
 _CHARS_PER_TOKEN = 4
 _WARN_EVERY_SECONDS = 300
-_REASON_OF_STATUS = {401: Unscored.AUTH, 403: Unscored.AUTH, 408: Unscored.TIMEOUT, 429: Unscored.RATE_LIMIT}
+_QUOTED_CHARACTERS = 300
+_DEFAULT_PAUSE_SECONDS = 1
+_REASON_OF_CAUSE: dict[str | None, Unscored] = {
+    Cause.UNREACHABLE: Unscored.UNREACHABLE,
+    Cause.TIMEOUT: Unscored.TIMEOUT,
+    Cause.AUTH: Unscored.AUTH,
+    Cause.RATE_LIMIT: Unscored.RATE_LIMIT,
+    Cause.SERVER_ERROR: Unscored.SERVER_ERROR,
+    Cause.BAD_REQUEST: Unscored.BAD_REQUEST,
+}
 
 
 class Allowance(Protocol):
+    """What a worker shares with other processes: the daily budget, and the origin's rate limit."""
+
     async def admits(self, mode: Mode) -> bool: ...
 
     def charge(self, usd: float | None, tokens: int) -> None: ...
+
+    def rate_limited(self, seconds: float) -> None: ...
 
 
 @dataclass
@@ -47,11 +63,13 @@ class Bill:
     tokens: int = 0
 
 
-class _Refused(NoVerdict):
-    def __init__(self, status: int, detail: str, retry_after: float | None) -> None:
-        other = Unscored.SERVER_ERROR if status >= 500 else Unscored.BAD_REQUEST
-        super().__init__(_REASON_OF_STATUS.get(status, other), f"the judge answered {status}: {detail}")
-        self.status, self.retry_after = status, retry_after
+class _Failed(NoVerdict):
+    def __init__(self, reply: ChatReply) -> None:
+        detail = reply.answer.error_message
+        if reply.status:
+            detail = f"the judge answered {reply.status}: {detail[:_QUOTED_CHARACTERS]!a}"
+        super().__init__(_REASON_OF_CAUSE.get(reply.answer.error, Unscored.UNREADABLE), detail)
+        self.status, self.retry_after = reply.status, reply.retry_after
 
 
 class Endpoint:
@@ -59,14 +77,13 @@ class Endpoint:
 
     def __init__(self, config: Config, allowance: Allowance | None) -> None:
         access = judge_access(config)
-        self._config, self._key = access.config, access.read_key()
-        self._host = host_of(access.base_url)
-        self._client = open_client(
-            access.base_url, self._key, timeout=self._config.timeout_seconds, ca_file=access.ca_file
+        self._config, self._host = access.config, host_of(access.base_url)
+        self._client = ChatClient(
+            access.base_url, access.read_key(), self._config.timeout_seconds, access.ca_file
         )
         self._prices = PriceBook(config.prices)
         self._allowance = allowance
-        self._longest_wait = math.inf if allowance else _COMMAND_PATIENCE_SECONDS
+        self._longest_wait = math.inf if allowance else COMMAND_PATIENCE_SECONDS
         self._slots = asyncio.Semaphore(self._config.concurrency)
         self._has_schemas = True
         self.pause = Pause()
@@ -86,7 +103,7 @@ class Endpoint:
                     attempts += 1
                     if failure.reason in _FINAL or attempts >= self._config.attempts:
                         raise
-                hint = failure.retry_after if isinstance(failure, _Refused) else None
+                hint = failure.retry_after if isinstance(failure, _Failed) else None
                 delay = max(hint or 0, backoff_seconds(failures))
                 if delay > self._longest_wait:
                     raise
@@ -113,8 +130,8 @@ class Endpoint:
         with_schema = self._has_schemas
         try:
             return await self._call(question, with_schema, bill)
-        except _Refused as refusal:
-            if not with_schema or refusal.status not in (400, 422):
+        except _Failed as failure:
+            if not with_schema or failure.status not in (400, 422):
                 raise
         # Servers word this refusal in many ways. Only a success without the schema shows its cause.
         reading = await self._call(question, False, bill)
@@ -122,8 +139,9 @@ class Endpoint:
         return reading
 
     async def _call(self, question: Question, with_schema: bool, bill: Bill) -> Reading:
-        if self.pause.seconds_left > self._longest_wait:
-            raise _Refused(429, f"retry after {self.pause.seconds_left:.0f} s", self.pause.seconds_left)
+        if (seconds := self.pause.seconds_left) > self._longest_wait:
+            limited = Answer(error=Cause.RATE_LIMIT, error_message=f"retry after {seconds:.0f} s")
+            raise _Failed(ChatReply(limited, 429, seconds))
         await self.pause.wait()
         if self._allowance and not await self._allowance.admits(question.mode):
             raise NoVerdict(Unscored.BUDGET, "the judge's daily budget is spent")
@@ -147,33 +165,22 @@ class Endpoint:
             log.warning("a call to the judge gave no verdict (%s); `cuelight check` shows its reply", reason)
 
     async def _send(self, question: Question, with_schema: bool, bill: Bill) -> Answer:
-        try:
-            # The SDK's timeout is for each read, which a trickle of bytes would never reach.
-            async with asyncio.timeout(self._config.timeout_seconds):
-                response = await self._client.chat.completions.with_raw_response.create(
-                    model=self._config.model, extra_body=self._config.params, **question.request(with_schema)
-                )
-        except (TimeoutError, openai.APITimeoutError):
-            self._charge(question, Answer(), bill)  # The provider may well have read the prompt.
-            raise NoVerdict(Unscored.TIMEOUT, f"no reply within {self._config.timeout_seconds:g} s") from None
-        except openai.APIConnectionError as error:
-            raise NoVerdict(Unscored.UNREACHABLE, f"cannot reach the judge: {error.__cause__}") from None
-        except openai.APIStatusError as error:
-            self._raise_refusal(error)
-        reply = parse_answer(Api.CHAT, response.content)
-        reply.model = reply.model or self._config.model
-        self._charge(question, reply, bill)
-        return reply
+        request = self._config.params | {"model": self._config.model} | question.request(with_schema)
+        reply = await self._client.post(json.encode(request))
+        answer = reply.answer
+        answer.model = answer.model or self._config.model
+        if answer.error not in _UNBILLED:
+            self._charge(question, answer, bill)
+        if answer.error == Cause.RATE_LIMIT:
+            self._back_off(_DEFAULT_PAUSE_SECONDS if reply.retry_after is None else reply.retry_after)
+        if answer.error:
+            raise _Failed(reply)
+        return answer
 
-    def _raise_refusal(self, error: openai.APIStatusError) -> NoReturn:
-        body: Any = error.body
-        detail = str(body.get("message", body) if isinstance(body, dict) else body)
-        if self._key:
-            detail = detail.replace(self._key, "[key]")
-        hint = retry_after_seconds(error.response.headers, time.time())
-        if error.status_code == 429:
-            self.pause.extend(1 if hint is None else hint)
-        raise _Refused(error.status_code, ascii(detail[:300]), hint) from None
+    def _back_off(self, seconds: float) -> None:
+        self.pause.extend(seconds)
+        if self._allowance:
+            self._allowance.rate_limited(seconds)
 
     def _charge(self, question: Question, reply: Answer, bill: Bill) -> None:
         usage = reply.usage

@@ -15,7 +15,7 @@ from cuelight_judge.judging.endpoint import Allowance, Bill, Endpoint
 from cuelight_judge.judging.question import Question, rubric_hash
 from cuelight_judge.judging.quoting import answer_chars, quote
 from cuelight_judge.judging.reply import NoVerdict, Reading
-from cuelight_judge.judging.rubric import case_rubric, load_rubrics
+from cuelight_judge.rubric import Rubrics, case_rubric, load_rubrics
 
 _WITH_BASELINE_FIRST = {"A": Outcome.LOSS, "B": Outcome.WIN, "tie": Outcome.TIE}
 _WITH_CANDIDATE_FIRST = {"A": Outcome.WIN, "B": Outcome.LOSS, "tie": Outcome.TIE}
@@ -26,9 +26,18 @@ class Judge:
 
     def __init__(self, config: Config, allowance: Allowance | None = None) -> None:
         self.config = judge_access(config).config
-        self._rubrics = load_rubrics(self.config)
-        self._hashes = {mode: rubric_hash(self._rubrics, mode, self.config) for mode in Mode}
+        self.rubrics = load_rubrics(self.config)
         self.endpoint = Endpoint(config, allowance)
+
+    @property
+    def rubrics(self) -> Rubrics:
+        return self._rubrics
+
+    @rubrics.setter
+    def rubrics(self, rubrics: Rubrics) -> None:
+        """A verdict that is under way keeps the rubric and the hash that it began with."""
+        self._rubrics = rubrics
+        self._hashes = {mode: rubric_hash(rubrics, mode, self.config) for mode in Mode}
 
     async def __aenter__(self) -> Self:
         return self
@@ -53,8 +62,8 @@ class Judge:
             rubric = case_rubric(bool(expected_behavior), criteria) if is_case else self._rubrics.for_tag(tag)
             notes = {"reference": reference, "expected_behavior": expected_behavior}
             material = quote(dialog.prompt, notes, {"answer": dialog.answer}, self.config.max_dialog_chars)
-            reading = await self._ask(Question(Mode.POINTWISE, rubric, material), bill)
-            verdict = _graded(reading, self._hashes[Mode.POINTWISE])
+            series = self._hashes[Mode.POINTWISE]
+            verdict = _graded(await self._ask(Question(Mode.POINTWISE, rubric, material), bill), series)
         return replace(
             verdict, answer_chars=answer_chars(dialog.answer), cost_usd=bill.usd, tokens=bill.tokens
         )
@@ -64,15 +73,16 @@ class Judge:
     ) -> Verdict:
         """The outcome is the candidate's. Orders that disagree are a tie."""
         verdict, bill = compare_by_code(baseline, candidate), Bill()
+        rubric, series = self._rubrics.for_tag(tag), self._hashes[Mode.PAIRWISE]
 
         async def ask(first: Answer, second: Answer) -> Reading | NoVerdict:
             answers = {"answer_a": first, "answer_b": second}
             material = quote(prompt, {"reference": reference}, answers, self.config.max_dialog_chars)
-            return await self._ask(Question(Mode.PAIRWISE, self._rubrics.for_tag(tag), material), bill)
+            return await self._ask(Question(Mode.PAIRWISE, rubric, material), bill)
 
         if verdict is None:
             readings = await asyncio.gather(ask(baseline, candidate), ask(candidate, baseline))
-            verdict = _compared(*readings, self._hashes[Mode.PAIRWISE])
+            verdict = _compared(*readings, series)
         return replace(
             verdict,
             answer_chars=answer_chars(candidate),

@@ -9,7 +9,7 @@ from msgspec import json
 
 from cuelight_core.config.judge import JudgeConfig
 from cuelight_core.records.score import Mode
-from cuelight_judge.judging.rubric import NO_CATEGORY, Rubric, Rubrics
+from cuelight_judge.rubric import NO_CATEGORY, Rubric, Rubrics
 
 WINNERS = ("A", "B", "tie")
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import asdict
 
+from cuelight_core.calibration import judge_standing
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.records.sample import Sample
@@ -17,7 +18,8 @@ from cuelight_judge.judging import Judge
 from cuelight_judge.judging.access import judge_access
 from cuelight_judge.worker import metrics
 from cuelight_judge.worker.budget import Budget
-from cuelight_judge.worker.watch import Production, publish_standing
+from cuelight_judge.worker.rubric_watch import follow_rubrics
+from cuelight_judge.worker.sharing import SharedOrigin
 
 _ANNOUNCE_SECONDS = 1
 _STANDING_SECONDS = 30
@@ -29,25 +31,31 @@ class Scorer:
     def __init__(self, config: Config, store: Store) -> None:
         self._store = store
         self._budget = Budget(judge_access(config).config, store)
-        self._production = Production(config, store)
+        self._origin = SharedOrigin(config, store)
         self._judge = Judge(config, allowance=self)
         self._chores: list[asyncio.Task[object]] = []
 
     def start(self) -> None:
         metrics.start_verdict_age(now_ms())
         metrics.PAUSE.set_function(lambda: self._judge.endpoint.pause.seconds_left)
-        standing = partial(asyncio.to_thread, publish_standing, self._store)
+        standing = partial(asyncio.to_thread, _publish_standing, self._store)
         self._chores = [
             spawn(repeat(self._budget.announce, _ANNOUNCE_SECONDS, "recording spend"), "judge spend"),
+            spawn(repeat(self._origin.announce, _ANNOUNCE_SECONDS, "recording a 429"), "judge rate limit"),
             spawn(repeat(standing, _STANDING_SECONDS, "reading the judge's standing"), "judge standing"),
         ]
+        if self._judge.config.rubric_file or self._judge.config.rubric_files:
+            self._chores.append(spawn(follow_rubrics(self._judge), "judge rubrics"))
 
     async def admits(self, mode: Mode) -> bool:
-        await self._production.give_way(self._judge.endpoint.pause)
+        await self._origin.give_way(self._judge.endpoint.pause)
         return await self._budget.admits(mode)
 
     def charge(self, usd: float | None, tokens: int) -> None:
         self._budget.charge(usd, tokens)
+
+    def rate_limited(self, seconds: float) -> None:
+        self._origin.note_rate_limit(seconds)
 
     async def score(self, sample: Sample) -> Score:
         # The judge is not told why a sample was picked, or what its user said of it.
@@ -93,3 +101,10 @@ class Scorer:
             async with asyncio.timeout(_LAST_WRITE_SECONDS):
                 await self._budget.announce()
         await self._judge.endpoint.close()
+
+
+def _publish_standing(store: Store) -> None:
+    for mode in Mode:
+        standing = judge_standing(store, mode, now_ms())
+        metrics.KAPPA.labels(mode).set(math.nan if standing.kappa is None else standing.kappa)
+        metrics.MAY_GATE.labels(mode).set(standing.may_gate)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
-_BATCH_SECONDS = 0.25  # An insert costs the same for one row as for many.
+_BATCH_SECONDS = 0.5  # A query or an insert costs the same for one row as for many.
 _MAX_POLL = 256  # Their ids go into one query.
 _MIN_HELD = 64
 _HELD_PER_CALL = 3  # One in flight, one ready for its slot, one waiting to be settled.
@@ -39,6 +39,7 @@ class Worker:
         self._finished: list[Job] = []
         self._judging: set[asyncio.Task[None]] = set()
         self._has_room, self._has_finished = asyncio.Event(), asyncio.Event()
+        self._has_batch = asyncio.Event()
         self._is_settling = asyncio.Lock()
 
     async def run(self) -> None:
@@ -107,17 +108,21 @@ class Worker:
     def _finish(self, job: Job) -> None:
         self._finished.append(job)
         self._has_finished.set()
+        if len(self._finished) >= min(len(self._jobs), self._max_held // 2):
+            self._has_batch.set()
 
     async def _settle_all(self) -> NoReturn:
         while True:
             await self._has_finished.wait()
-            if len(self._finished) < self._max_held // 2:
-                await asyncio.sleep(_BATCH_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_BATCH_SECONDS):
+                    await self._has_batch.wait()
             await self._settle_finished()
 
     async def _settle_finished(self) -> None:
         async with self._is_settling:
             self._has_finished.clear()
+            self._has_batch.clear()
             batch, self._finished = self._finished, []
             await until_done_in_thread("storing scores", store_scores, self._store, self._events, batch)
             await until_done_in_thread("storing cases", offer, self._feed, batch)
@@ -129,6 +134,6 @@ class Worker:
 
 
 def _open_scorer(config: Config, store: Store) -> "Scorer":
-    from cuelight_judge.worker.scorer import Scorer  # The SDK takes a second to import.
+    from cuelight_judge.worker.scorer import Scorer  # Without a judge, no HTTP client is loaded.
 
     return Scorer(config, store)

@@ -265,3 +265,14 @@ def test_a_run_with_nothing_to_resume_leaves_nothing_behind(cases, model, evalua
     cases(YES)
     assert evaluate(model(lambda call: DOWN)).code == 2
     assert not Path(".cuelight").exists()
+
+
+@pytest.mark.parametrize(
+    ("status", "wait_ms", "asked", "code"),
+    [(429, 1, 3, 0), (503, 1, 3, 0), (400, 1, 1, 2), (429, 3_600_000, 1, 2)],
+)
+def test_only_a_failure_that_may_soon_pass_is_retried(cases, model, evaluate, status, wait_ms, asked, code):
+    cases(YES)
+    calls, failure = [], Reply(status=status, headers={"retry-after-ms": str(wait_ms)})
+    url = model(recording(calls, lambda call: failure if len(calls) < 3 else Reply("yes")))
+    assert (evaluate(url, "--retries", 2).code, len(calls)) == (code, asked)
