@@ -2,8 +2,9 @@
 
 import difflib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import fmean
 from typing import Any, Self
 
@@ -20,18 +21,23 @@ _DIALOGS = 40
 @dataclass(frozen=True)
 class Recent:
     records: list[dict[str, Any]]  # The newest first.
-    admin: AdminClient
+    read_detail: Callable[[str], dict[str, Any]] = lambda _: {}
 
     @classmethod
     def read(cls, admin: AdminClient) -> Self:
         listed = admin.get("/api/exchanges", limit=_RECORDS)["exchanges"]
-        return cls([record for record in listed if record["api"] in GENERATION_APIS], admin)
+        # Candidates mostly match the same requests.
+        read_detail = cache(lambda exchange: admin.get(f"/api/exchanges/{exchange}"))
+        return cls([record for record in listed if record["api"] in GENERATION_APIS], read_detail)
 
     def matched_by(self, patch: Patch) -> "Recent":
         def is_match(record: dict[str, Any]) -> bool:
             return any(matches(patch, record[name], record["tag"]) for name in ("requested_model", "model"))
 
-        return Recent(list(filter(is_match, self.records)), self.admin)
+        return Recent(list(filter(is_match, self.records)), self.read_detail)
+
+    def model_replaced_by(self, patch: Patch) -> str | None:
+        return patch.match_model or next(iter(self.matched_by(patch).models), None)
 
     @property
     def models(self) -> list[str]:
@@ -57,7 +63,7 @@ class Recent:
     def requests(self) -> list[Json]:
         """Those whose text was kept, as chat requests."""
         kept = [record["id"] for record in self.records if record["question"]][:_DIALOGS]
-        details = (self.admin.get(f"/api/exchanges/{exchange}") for exchange in kept)
+        details = map(self.read_detail, kept)
         return [{"model": detail["model"], "messages": detail["messages"]} for detail in details]
 
 

@@ -1,7 +1,8 @@
 """Whether a fleet's services answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import httpx
 
@@ -10,20 +11,21 @@ from cuelight_core.config import Config
 from cuelight_core.fleet import check_reply, client_options
 
 
-def try_services(config: Config) -> Iterator[Finding]:
-    probes: dict[str, tuple[object, Callable[[Config], None]]] = {
-        "clickhouse": (config.clickhouse, _clickhouse),
-        "kafka": (config.kafka, _kafka),
-        "control": (config.control.url, _control),
-    }
-    for subject, (configured, probe) in probes.items():
-        if configured:
-            try:
-                probe(config)
-            except Exception as error:  # Each client has errors of its own, and any of them is the finding.
-                yield Finding(subject, Level.FAILED, str(error) or type(error).__name__)
-            else:
-                yield Finding(subject, Level.OK, "answers")
+def service_probes(config: Config) -> list[Callable[[], Finding]]:
+    services = (
+        ("clickhouse", config.clickhouse, _clickhouse),
+        ("kafka", config.kafka, _kafka),
+        ("control", config.control.url, _control),
+    )
+    return [partial(_try, subject, call, config) for subject, configured, call in services if configured]
+
+
+def _try(subject: str, call: Callable[[Config], None], config: Config) -> Finding:
+    try:
+        call(config)
+    except Exception as error:  # Each client has errors of its own, and any of them is the finding.
+        return Finding(subject, Level.FAILED, str(error) or type(error).__name__)
+    return Finding(subject, Level.OK, "answers")
 
 
 def _clickhouse(config: Config) -> None:
