@@ -33,6 +33,7 @@ _QUIET_SECONDS = 60
 _LAG_SECONDS = 2
 _LAG_VALID_SECONDS = 10
 _CLOSE_SECONDS = 5
+_UNKNOWN_GAP = "text_unknown_gap"  # Counts partitions: how much of the gap was read before is unknown.
 
 
 class KafkaQueue:
@@ -48,6 +49,7 @@ class KafkaQueue:
         self._lag, self._lag_valid_until = 0, 0.0
         self._start(self._watch_lag, "reading the queue's lag")
         metrics.read_on_scrape(metrics.QUEUE_LAG, self.lag)
+        metrics.DROPPED.labels(_UNKNOWN_GAP)
 
     def poll(self, limit: int, wait_seconds: float) -> list[Delivery]:
         with self._changed:
@@ -145,13 +147,25 @@ class KafkaQueue:
         with self._changed:
             is_full = self._window.is_full()
         (consumer.pause if is_full else consumer.resume)(*consumer.assignment())
-        oldest_ms = now_ms() - self._cluster.text_retention_ms
-        for place, records in consumer.poll(_POLL_MS).items():
-            with self._changed:
-                for record in records:
-                    self._window.add(place.partition, message_of(record))
+        fetched = consumer.poll(_POLL_MS)
+        for place in consumer.assignment():
+            self._take_in(consumer, place, fetched.get(place, ()))
+
+    def _take_in(self, consumer: KafkaConsumer, place: TopicPartition, records: Collection[object]) -> None:
+        window, partition = self._window, place.partition
+        committed = None if window.has_begun(partition) else consumer.committed(place, timeout_ms=TIMEOUT_MS)
+        # It also moves when retention has emptied the partition, and no record shows that.
+        position = consumer.position(place, timeout_ms=0)
+        with self._changed:
+            if committed is not None:
+                window.begin(partition, committed)
+            for record in records:
+                window.add(partition, message_of(record))
+            if position is not None:
+                window.skip_to(partition, position)
+            if records:
                 # Brokers delete late.
-                count_drop(Loss.TEXT_EXPIRED, self._window.expire(oldest_ms))
+                count_drop(Loss.TEXT_EXPIRED, window.expire(now_ms() - self._cluster.text_retention_ms))
                 self._changed.notify_all()
 
     def _settle(self, consumer: KafkaConsumer) -> None:
@@ -171,6 +185,16 @@ class KafkaQueue:
             with suppress(CommitFailedError, RebalanceInProgressError, KafkaTimeoutError):
                 consumer.commit(offsets, TIMEOUT_MS)
                 self._committed |= moved
+                self._count_gaps(moved)
+
+    def _count_gaps(self, committed: dict[int, int]) -> None:
+        with self._changed:
+            gaps = self._window.take_gaps(committed)
+        for gap in gaps:
+            if gap.start is None:
+                count_drop(_UNKNOWN_GAP)
+            else:
+                count_drop(Loss.TEXT_EXPIRED, gap.end - gap.start)
 
 
 class _OnRebalance(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -1,7 +1,7 @@
 """The messages that were fetched and are not finished, and so how far each partition may be committed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cuelight_core.queue.kafka.pieces import Joiner, Message
@@ -21,6 +21,15 @@ class Fetched:
     to_bury_for: str | None = None
 
 
+@dataclass(frozen=True)
+class Gap:
+    """Messages that the broker's retention deleted before they were fetched."""
+
+    partition: int
+    start: int | None  # Unknown where the group has no commit: it is new, or Kafka has forgotten it.
+    end: int
+
+
 class Window:
     """Pure, and not thread-safe."""
 
@@ -28,9 +37,30 @@ class Window:
         self.unfinished: dict[str, Fetched] = {}  # By receipt.
         self._joiners: dict[int, Joiner] = defaultdict(Joiner)
         self._fetched_to: dict[int, int] = {}
+        self._gaps: list[Gap] = []
+
+    def has_begun(self, partition: int) -> bool:
+        return partition in self._fetched_to
+
+    def skip_to(self, partition: int, offset: int) -> None:
+        """Our topics' offsets have no holes, so whatever lies before this one and was not fetched is gone."""
+        expected = self._fetched_to.get(partition)
+        if offset > (expected or 0):
+            self._gaps.append(Gap(partition, expected, offset))
+        self._fetched_to[partition] = offset
+
+    def begin(self, partition: int, committed: int) -> None:
+        self._fetched_to[partition] = committed
+
+    def take_gaps(self, committed: Mapping[int, int]) -> list[Gap]:
+        """Those that lie behind these commits, and that no other worker will therefore find again."""
+        passed = [gap for gap in self._gaps if gap.end <= committed.get(gap.partition, 0)]
+        self._gaps = [gap for gap in self._gaps if gap not in passed]
+        return passed
 
     def add(self, partition: int, record: Message) -> None:
-        self._fetched_to[partition] = record.offset + 1
+        self.skip_to(partition, record.offset)
+        self._fetched_to[partition] += 1
         if message := self._joiners[partition].add(record):
             fetched = Fetched(partition, message)
             try:
