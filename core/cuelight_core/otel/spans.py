@@ -41,12 +41,10 @@ class Spans:
             return ""
         start_ns = exchange.at_ms * 1_000_000
         name = f"{OPERATIONS[exchange.api]} {exchange.model}".strip()
-        attributes = exchange_attributes(exchange, host, params, usage, response_id, response_model)
-        span = self._tracer.start_span(
-            name, context_of(parent), SpanKind.CLIENT, attributes, start_time=start_ns
-        )
+        span = self._tracer.start_span(name, context_of(parent), SpanKind.CLIENT, start_time=start_ns)
         if not span.is_recording():
             return ""
+        span.set_attributes(exchange_attributes(exchange, host, params, usage, response_id, response_model))
         if text:
             span.set_attributes(text_attributes(text))
         if exchange.error:
