@@ -1,4 +1,4 @@
-"""The built-in list, from genai-prices. Importing it takes half a second, so `PriceBook` does that late."""
+"""The built-in list, from genai-prices. Importing it takes 0.1 s and 11 MB, so `PriceBook` does that late."""
 
 import re
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """Replies of chat completions and of legacy completions, which differ only in where a choice has its text."""
 
+import re
+
 from msgspec import Struct
 
 from cuelight_core.records.dialog import Answer, ToolCall
@@ -59,12 +61,29 @@ class _Completion(_Chunk):
 
 _CHUNK, _COMPLETION = Reader(_Chunk), Reader(_Completion)
 
+# Nearly every event of a stream: the first choice's next words, or its reasoning, which is not kept.
+_PLAIN_CHUNK = re.compile(
+    rb"""
+    \ndata:[ ]\{ [^{]*+ (?<="choices":\[) \{"index":0,"delta":\{ (?:"role":"assistant",|)
+    (?: "content":" | (?:"content":null,|) "reasoning(?:_content|)":"%(string)b(?=") ) (%(string)b) "
+    \} (?:,"logprobs":null|) ,"finish_reason":null (?: \}\] | (?:,"[^"]*+":null)++ \}\] )
+    (?:,"usage":null|) (?:,"obfuscation":"[^"]*+"|) \}\n
+    """
+    % {b"string": sse.STRING},
+    re.VERBOSE,
+)
+_MERGED_CHUNK = b'{"choices":[{"delta":{"content":"%b"}}]}'
+
 
 def parse_chat_reply(data: bytes) -> Answer | None:
     reply = _COMPLETION.read(data)
     if reply is None or reply.choices is None:
         return None
-    choice = next((choice for choice in reply.choices if not choice.index), None) or _Choice()
+    for choice in reply.choices:
+        if not choice.index:
+            break
+    else:
+        choice = _Choice()
     turn = choice.message or choice.delta or _ReplyTurn(choice.text)
     answer = Answer(
         text=answer_text(turn.content or ""),
@@ -82,13 +101,13 @@ def parse_chat_reply(data: bytes) -> Answer | None:
 
 
 def parse_chat_stream(stream: bytes) -> Answer:
-    events, done = sse.payloads(stream)
+    events, done = sse.payloads(sse.merged(stream, _PLAIN_CHUNK, _MERGED_CHUNK))
     chunks = _CHUNK.read_each(events)
     answer, calls = Answer(), _StreamedCalls()
     text: list[str] = []
     refusal: list[str] = []
     usage, failure = None, ""
-    # This loop runs once per streamed event, so it tests plain fields and calls nothing in the usual case.
+    # This loop may run once per streamed event, so it tests plain fields and calls nothing in the usual case.
     for chunk in chunks:
         if chunk.usage or chunk.x_groq or chunk.error:
             groq = chunk.x_groq or _Groq()
@@ -113,7 +132,7 @@ def parse_chat_stream(stream: bytes) -> Answer:
                     calls.add(piece)
     answer.text, answer.refusal, answer.tool_calls = "".join(text), "".join(refusal), calls.whole()
     opening = map(_COMPLETION.read, events[:3])  # Azure's first chunk is blank.
-    named = next((chunk for chunk in opening if chunk and chunk.model), _Completion())
+    named = next((chunk for chunk in opening if chunk and chunk.model), None) or _Completion()
     answer.id, answer.model = named.id or "", named.model or ""
     answer.usage = read_usage(usage, named.service_tier)
     if done and not failure and not any(chunk.choices for chunk in chunks):

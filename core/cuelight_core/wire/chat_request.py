@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cuelight_core.records.dialog import Message, Tool, ToolCall
-from cuelight_core.wire.content import Content, arguments_text, prompt_text, role_name
+from cuelight_core.wire.content import ROLES, Content, arguments_text, prompt_text, role_name
 from cuelight_core.wire.lenient import Reader, Shape
 from cuelight_core.wire.request import Request, RequestBody
 
@@ -38,11 +38,11 @@ class Turn(Shape):
         return self.tool_calls or ([Call(0, function=self.function_call)] if self.function_call else [])
 
     def whole_calls(self) -> list[ToolCall]:
-        return [
-            ToolCall(function.name, function.text, call.id or "")
-            for call in self.calls()
-            if (function := call.function or call.custom) and function.name
-        ]
+        whole = []
+        for call in self.calls():
+            if (function := call.function or call.custom) and function.name:
+                whole.append(ToolCall(function.name, function.text, call.id or ""))
+        return whole
 
 
 class _PromptTurn(Turn):
@@ -77,10 +77,11 @@ def parse_chat_request(data: bytes) -> Request | None:
 
 
 def _messages(body: ChatBody) -> list[Message]:
+    # Histories are long, so the usual message takes no call.
     return [
         Message(
-            role_name(turn.role),
-            prompt_text(turn.content or turn.refusal or ""),
+            turn.role if turn.role in ROLES else role_name(turn.role),
+            text if type(text := turn.content or turn.refusal or "") is str else prompt_text(text),
             turn.whole_calls() if turn.tool_calls or turn.function_call else [],
             turn.tool_call_id or "",
         )
@@ -89,7 +90,9 @@ def _messages(body: ChatBody) -> list[Message]:
 
 
 def _tools(body: ChatBody) -> list[Tool]:
-    definitions = (tool.function or tool.custom or tool for tool in body.tools or body.functions or ())
+    if not (offered := body.tools or body.functions):
+        return []
+    definitions = [tool.function or tool.custom or tool for tool in offered]
     return [Tool(tool.name, tool.description or "", tool.parameters) for tool in definitions if tool.name]
 
 

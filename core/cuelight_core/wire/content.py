@@ -13,6 +13,8 @@ _PLACEHOLDERS = {
     **dict.fromkeys(("video", "video_url", "input_video"), "[video]"),
     **dict.fromkeys(("file", "input_file", "document", "document_url", "container_upload"), "[file]"),
 }
+ROLES = frozenset({"system", "user", "assistant", "tool"})
+_OTHER_NAMES = {"developer": "system", "model": "assistant", "ai": "assistant", "function": "tool"}
 _TEXT_PARTS = frozenset({"text", "input_text", "output_text", ""})
 
 
@@ -60,12 +62,6 @@ def arguments_text(arguments: Any) -> str:
 
 
 def role_name(role: str) -> str:
-    return _ROLES.get(role) or _ROLES.get(role.lower(), "user")
-
-
-_ROLES = {
-    "user": "user",
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
-}
+    """One of `ROLES`."""
+    role = role.lower()
+    return role if role in ROLES else _OTHER_NAMES.get(role, "user")

@@ -10,7 +10,7 @@ from cuelight_core.wire.parse import parse_answer
 from cuelight_core.wire.request import Request
 from cuelight_core.wire.usage import WireUsage, read_usage
 
-END_BYTES = 64 * 1024
+END_BYTES = 32 * 1024  # Kept of each end: enough for the model's name and the usage.
 _USAGE = Reader(WireUsage)
 # An object with at most two levels of objects inside it, which covers every dialect's usage.
 _USAGE_OBJECT = re.compile(rb'"usage"\s*:\s*(\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})')

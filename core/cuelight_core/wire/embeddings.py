@@ -21,7 +21,14 @@ def parse_embeddings_request(data: bytes) -> Request | None:
 
 
 def parse_embeddings_reply(data: bytes) -> Answer | None:
-    reply = _REPLY.read(data)
+    reply = _REPLY.read(_without_vectors(data))
+    if reply is None or not (reply.model and reply.usage):  # They lay between two lists, if anywhere.
+        reply = _REPLY.read(data)
     if reply is None or (reply.data is None and reply.usage is None):
         return None
     return Answer(model=reply.model or "", usage=read_usage(reply.usage))
+
+
+def _without_vectors(data: bytes) -> bytes:
+    """Even to skip thousands of numbers would take a decoder longer than all the rest of the record."""
+    return data[: data.find(b"[") + 1] + data[data.rfind(b"]") :]

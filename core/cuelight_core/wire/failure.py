@@ -23,10 +23,10 @@ class Fallible(Shape):
     @property
     def failure(self) -> str:
         """Empty if there is none: some servers send `"error": {}` with every success."""
-        if isinstance(self.error, Failure):
-            words = (self.error.code or self.error.type, self.error.message)
-            return ": ".join(str(word) for word in words if word)
-        return self.error or ""
+        if self.error is None or isinstance(self.error, str):
+            return self.error or ""
+        words = (self.error.code or self.error.type, self.error.message)
+        return ": ".join(str(word) for word in words if word)
 
 
 class _ErrorBody(Fallible):

@@ -2,9 +2,9 @@
 
 import json as forgiving_json
 import re
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from msgspec import MsgspecError, Struct, ValidationError, convert, inspect, json
+from msgspec import Meta, MsgspecError, Struct, ValidationError, convert, inspect, json
 
 T = TypeVar("T", bound=Struct)
 
@@ -65,12 +65,17 @@ def _fit(value: Any, expected: inspect.Type) -> Any:
             return shape(**{name: fit for name, fit in fits.items() if fit is not _MISFIT})
         case inspect.ListType(item_type=item_type) | inspect.VarTupleType(item_type=item_type), list():
             return [fit for item in value if (fit := _fit(item, item_type)) is not _MISFIT]
-        case inspect.IntType() | inspect.FloatType() | inspect.BoolType(), int() | float() | str():
-            try:
-                return convert(value, _SCALARS[type(expected)], strict=False)
-            except ValidationError:
-                pass
+        case inspect.IntType(ge=least, le=most), int() | float() | str():
+            return _converted(value, Annotated[int, Meta(ge=least, le=most)])
+        case inspect.FloatType(), int() | float() | str():
+            return _converted(value, float)
+        case inspect.BoolType(), int() | float() | str():
+            return _converted(value, bool)
     return _MISFIT
 
 
-_SCALARS: dict[type, type] = {inspect.IntType: int, inspect.FloatType: float, inspect.BoolType: bool}
+def _converted(value: object, scalar: Any) -> Any:
+    try:
+        return convert(value, scalar, strict=False)
+    except ValidationError:
+        return _MISFIT

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -77,6 +78,17 @@ class _Event(Fallible):
 
 _BODY, _REPLY, _EVENT = Reader(_Body), Reader(_Reply), Reader(_Event)
 
+# Nearly every event of a stream: the next words, or thinking, which is not kept. Spaces pad its length.
+_PLAIN_EVENT = re.compile(
+    rb"""
+    \nevent:[ ]content_block_delta\ndata:[ ]\{"type":"content_block_delta","index":\d++,"delta":\{"type":
+    (?: "text_delta","text":" | "thinking_delta","thinking":"%(string)b(?=") ) (%(string)b) "\} [ ]*+ \}\n
+    """
+    % {b"string": sse.STRING},
+    re.VERBOSE,
+)
+_MERGED_EVENT = b'{"delta":{"text":"%b"}}'
+
 
 def parse_messages_request(data: bytes) -> Request | None:
     if (body := _BODY.read(data)) is None:
@@ -139,14 +151,20 @@ def _answer(reply: _Reply) -> Answer:
 
 def parse_messages_stream(stream: bytes) -> Answer:
     reply, failure, stopped = _Reply(), "", False
+    text: list[str] = []
     blocks: dict[int, _Block] = {}
-    pieces: defaultdict[int, list[str]] = defaultdict(list)
-    for event in _EVENT.read_each(sse.payloads(stream)[0]):
+    arguments: defaultdict[int, list[str]] = defaultdict(list)
+    events, _ = sse.payloads(sse.merged(stream, _PLAIN_EVENT, _MERGED_EVENT))
+    for event in _EVENT.read_each(events):
         delta = event.delta
-        if delta and (piece := delta.text or delta.partial_json):
-            pieces[event.index].append(piece)
-        elif event.content_block:
-            blocks[event.index] = event.content_block
+        if delta and delta.text:
+            text.append(delta.text)
+        elif delta and delta.partial_json:
+            arguments[event.index].append(delta.partial_json)
+        elif block := event.content_block:
+            text.append(answer_text(block))
+            if block.type == "tool_use":
+                blocks[event.index] = block
         elif event.message:
             reply = event.message
         elif event.type == "message_delta":
@@ -156,11 +174,9 @@ def parse_messages_stream(stream: bytes) -> Answer:
             stopped = True
         elif event.type == "error" or event.error:
             failure = event.failure or "error"
-    for index, written in pieces.items():
-        block = blocks.setdefault(index, _Block())
-        block.input = "".join(written)
-        block.text = (block.text or "") + block.input
-    reply.content = [*(reply.content or ()), *blocks.values()]
+    for index in blocks.keys() & arguments.keys():
+        blocks[index].input = "".join(arguments[index])
+    reply.content = [*(reply.content or ()), _Block(text="".join(text)), *blocks.values()]
     return end_stream(_answer(reply), failure, finished=stopped or reply.stop_reason is not None)
 
 

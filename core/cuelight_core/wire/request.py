@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from cuelight_core.records.dialog import Message, Prompt, Tool
 from cuelight_core.wire.lenient import Shape
@@ -33,6 +33,9 @@ class Params(Shape):
     tool_choice: str | dict[str, Any] | None = None
 
 
+_PARAM_NAMES = Params.__struct_fields__
+
+
 class Metadata(Shape):
     user_id: str | int | None = None
 
@@ -47,8 +50,7 @@ class RequestBody(Params):
     def to_request(
         self, messages: list[Message], tools: list[Tool], response_format: dict[str, Any] | None = None
     ) -> Request:
-        values = zip(Params.__struct_fields__, structs.astuple(self), strict=False)
-        params = {name: value for name, value in values if value is not None}
+        params = {name: value for name in _PARAM_NAMES if (value := getattr(self, name)) is not None}
         user = self.user or self.safety_identifier or (self.metadata and self.metadata.user_id) or ""
         return Request(
             Prompt(self.model, messages, tools, response_format, params, bool(self.stream)), str(user)

@@ -194,3 +194,64 @@ def test_the_ends_of_a_stream_tell_whether_it_broke():
         5,
         9,
     )
+
+
+def openai_event(delta, finish_reason=None, index=0, **more):
+    choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
+    return {"id": "c", "model": "m", "choices": [choice], **more}
+
+
+def anthropic_event(kind, key, piece):
+    return {"type": "content_block_delta", "index": 0, "delta": {"type": kind, key: piece}}
+
+
+_PIECES = st.text(st.sampled_from('a é"\\\n{}[]%😀'), max_size=4) | st.just('"}}]}\n\ndata: {')
+_EVENTS = {
+    Api.CHAT: lambda piece: [
+        openai_event({"content": piece}),
+        openai_event({"role": "assistant", "content": piece}, usage=None, obfuscation="xy"),
+        openai_event({"content": None, "reasoning_content": piece}),
+        openai_event({"content": piece}, index=1),
+        openai_event({"content": piece}, "length"),
+        openai_event({"content": piece}, usage={"prompt_tokens": len(piece)}),
+        openai_event({"content": piece, "refusal": piece}),
+        openai_event({"tool_calls": [{"index": 0, "function": {"name": "f", "arguments": piece}}]}),
+        {"error": piece},
+    ],
+    Api.MESSAGES: lambda piece: [
+        anthropic_event("text_delta", "text", piece),
+        anthropic_event("thinking_delta", "thinking", piece),
+        anthropic_event("input_json_delta", "partial_json", piece),
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": piece}},
+        {"type": "error", "error": piece},
+    ],
+}
+
+
+@pytest.mark.parametrize("api", _EVENTS)
+@given(data=st.data())
+def test_merging_plain_events_changes_no_answer(api, data):
+    """Only compact JSON is merged, so the same events with spaces in them are read one by one."""
+    any_event = _PIECES.flatmap(lambda piece: st.sampled_from(_EVENTS[api](piece)))
+    plain_event = _PIECES.map(lambda piece: _EVENTS[api](piece)[0])
+    events = data.draw(st.lists(plain_event | any_event, min_size=4, max_size=12))
+
+    def written(**style):
+        names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
+        return "".join(
+            f"{name}data: {json.dumps(e, **style)}\n\n" for name, e in zip(names, events, strict=True)
+        )
+
+    assert parse_answer(api, written(separators=",:").encode()) == parse_answer(api, written().encode())
+
+
+def test_an_unreadable_event_among_plain_ones_loses_only_its_own_text():
+    events = [json.dumps(openai_event({"content": word}), separators=",:") for word in "abcXdefghi"]
+    assert parse_answer(Api.CHAT, stream(*events).replace(b"X", rb"\x")).text == "abcdefghi"
+
+
+@pytest.mark.parametrize("keys", [("data", "model", "usage", "notes"), ("model", "usage", "data", "notes")])
+def test_an_embedding_names_its_model_and_usage_wherever_its_lists_are(keys):
+    fields = {"data": [{"embedding": [0.5]}], "model": "m", "usage": {"prompt_tokens": 3}, "notes": []}
+    answer = plain(Api.EMBEDDINGS, {key: fields[key] for key in keys})
+    assert (answer.model, answer.usage.input_tokens, answer.error) == ("m", 3, None)
