@@ -17,9 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
-from cuelight_core.signals.refusal import CUE_NAMES, features
-from cuelight_core.signals.refusal_cues import DECLINING
+from cuelight_core.signals.refusal import features
+from cuelight_core.signals.refusal_cues import CONTEXT, DECLINING
 from cuelight_core.signals.rephrase import Overlap, compare, rephrase
+from cuelight_core.signals.rephrase_turns import read_turns
 from cuelight_core.signals.weights import RefusalWeights, RephraseWeights, weights_file
 from tools.signals import labelled
 from tools.signals.labelled import UNLABELLED, Pair, Reply
@@ -37,16 +38,16 @@ REPHRASE_CREDIT = (
     "model-labelled examples."
 )
 # A feature's scale sets how freely it may take weight, since all weights are held back alike.
-BIAS_SCALE, LENGTH_SCALE, CUE_SCALE, TERM_SCALE = 3.0, 1.5, 0.85, 0.39
-MIN_TERM_COUNT = 3
+BIAS_SCALE, LENGTH_SCALE, CUE_SCALE, WORD_SCALE = 3.0, 1.5, 0.85, 0.39
+MIN_WORD_COUNT = 6
 UNLABELLED_WEIGHT = 0.3
 REFUSAL_THRESHOLD = 0.15
-FOLLOW_UPS_FLAGGED = (
-    0.009  # Of the fitted follow-ups. New ones run a little higher, and 2% is the most we allow.
-)
+# Of the fitted follow-ups. New ones run a little higher, and 2% is the most we allow.
+FOLLOW_UPS_FLAGGED = 0.009
 _DECLINES = re.compile(
     r"\bI(?:'m| am) (?:\w+ )?(?:unable|not able)|\bI (?:cannot|can't|won't|do(?:n't| not) have)"
 )
+CUE_NAMES = (*DECLINING, *CONTEXT)
 _DISCLAIMERS = {"as an ai", "lacks opinions", "cannot opine"}
 
 
@@ -66,18 +67,18 @@ def fit_refusal(replies: Sequence[Reply]) -> RefusalWeights:
         reply for reply in replies if reply.source not in UNLABELLED or not _DECLINES.search(reply.text)
     ]
     rows = [(reply, found) for reply in usable if (found := features(reply.text))]
-    scales = _term_scales(
-        [(reply.label, found.terms) for reply, found in rows if reply.source not in UNLABELLED]
+    scales = _word_scales(
+        [(reply.label, found.words) for reply, found in rows if reply.source not in UNLABELLED]
     )
     cues = len(CUE_NAMES)
-    columns = {term: 2 + 2 * cues + index for index, term in enumerate(scales)}
+    columns = {word: 2 + 2 * cues + index for index, word in enumerate(scales)}
     x = np.zeros((len(rows), 2 + 2 * cues + len(scales)))
     for row, (_, found) in enumerate(rows):
         x[row, 0], x[row, 1] = BIAS_SCALE, LENGTH_SCALE * found.length
         for cue in map(CUE_NAMES.index, found.cues):
             x[row, 2 + cue], x[row, 2 + cues + cue] = CUE_SCALE, CUE_SCALE * found.length
-        for term in found.terms & scales.keys():
-            x[row, columns[term]] = scales[term]
+        for word in found.words & scales.keys():
+            x[row, columns[word]] = scales[word]
     # Declining never speaks against a refusal, whatever a small sample suggests.
     at_least = [
         None,
@@ -91,7 +92,7 @@ def fit_refusal(replies: Sequence[Reply]) -> RefusalWeights:
         at_least=at_least + [None] * (cues + len(scales)),
         weight=np.array([UNLABELLED_WEIGHT if reply.source in UNLABELLED else 1 for reply, _ in rows]),
     )
-    terms = {term: _round(w[column] * scales[term]) for term, column in columns.items()}
+    words = {word: _round(w[column] * scales[word]) for word, column in columns.items()}
     return RefusalWeights(
         credit=REFUSAL_CREDIT,
         bias=_round(w[0] * BIAS_SCALE - REFUSAL_THRESHOLD),
@@ -100,23 +101,24 @@ def fit_refusal(replies: Sequence[Reply]) -> RefusalWeights:
             name: (_round(w[2 + cue] * CUE_SCALE), _round(w[2 + cues + cue] * CUE_SCALE))
             for cue, name in enumerate(CUE_NAMES)
         },
-        terms={term: weight for term, weight in terms.items() if abs(weight) >= 0.02},
+        words={word: weight for word, weight in words.items() if abs(weight) >= 0.02},
     )
 
 
-def _term_scales(rows: Sequence[tuple[bool, set[str]]]) -> dict[str, float]:
-    """A term that is about as common in both classes gets little room to take weight."""
+def _word_scales(rows: Sequence[tuple[bool, set[str]]]) -> dict[str, float]:
+    """A word that is about as common in both classes gets little room to take weight."""
     counts = {
-        label: Counter(t for own, terms in rows if own == label for t in terms) for label in (True, False)
+        label: Counter(word for own, words in rows if own == label for word in words)
+        for label in (True, False)
     }
-    terms = sorted(term for term, n in (counts[True] + counts[False]).items() if n >= MIN_TERM_COUNT)
-    yes, no = (np.array([counts[label][term] + 2 for term in terms]) for label in (True, False))
+    words = sorted(word for word, n in (counts[True] + counts[False]).items() if n >= MIN_WORD_COUNT)
+    yes, no = (np.array([counts[label][word] + 2 for word in words]) for label in (True, False))
     ratios = np.abs(np.log(yes / yes.sum() / (no / no.sum())))
-    return dict(zip(terms, TERM_SCALE * ratios**0.7, strict=True))
+    return dict(zip(words, WORD_SCALE * ratios**0.7, strict=True))
 
 
 def fit_rephrase(pairs: Sequence[Pair]) -> RephraseWeights:
-    rows = [(pair, overlap) for pair in pairs if (overlap := compare(pair.first, pair.second))]
+    rows = [(pair, overlap) for pair in pairs if (overlap := compare(*read_turns(pair.first, pair.second)))]
     x = np.array([(BIAS_SCALE, *overlap) for _, overlap in rows], float)
     w = logistic(
         x,

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.errors import UserError
+from cuelight_core.patterns import compile_pattern
 from cuelight_core.privacy.escapes import BACKSLASH, swap_through
 from cuelight_core.privacy.rules import Budget, Scanner, Swap, disjoint
 from cuelight_core.privacy.stand_ins import StandIns
-from cuelight_core.signals.patterns import compile_pattern
 
 Finder = Callable[[str], Iterable[tuple[int, int]]]
 

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cuelight_core.config.signals import SignalsConfig
+from cuelight_core.patterns import compile_pattern
 from cuelight_core.records.dialog import GENERATION_APIS, Answer, Dialog, Message
 from cuelight_core.records.exchange import Signal
 from cuelight_core.signals import endings, runs
 from cuelight_core.signals.escalation import asks_for_a_person, hands_over
 from cuelight_core.signals.language import detect_language
-from cuelight_core.signals.patterns import compile_pattern, ends
 from cuelight_core.signals.refusal import refusal
 from cuelight_core.signals.rephrase import rephrase
 from cuelight_core.signals.structure import check_structure
+from cuelight_core.signals.text import ends
 from cuelight_core.signals.wrong_language import wrong_language
 
 _LOOK_BACK = 200  # Messages. No turn is looked for further back.
 _END_CHARS = 2000  # Of a long text, users' patterns read this much at each end.
-
-Evidence = dict[Signal, str | None]
 
 
 class Findings(Struct, gc=False):
@@ -31,14 +30,16 @@ class Findings(Struct, gc=False):
 
 class _OwnPatterns:
     def __init__(self, key: str, patterns: Sequence[str]) -> None:
-        self._key = key
-        self._patterns = [compile_pattern(f"(?i){pattern}") for pattern in patterns]
+        # The evidence names the pattern, since what it matched may be anything.
+        self._patterns = [
+            (compile_pattern(f"(?i){pattern}"), f"matches signals.{key}[{index}]")
+            for index, pattern in enumerate(patterns)
+        ]
 
     def match(self, text: str) -> str | None:
-        # The evidence names the pattern, since what it matched may be anything.
-        for index, pattern in enumerate(self._patterns):
+        for pattern, evidence in self._patterns:
             if pattern.search(ends(text, _END_CHARS)):
-                return f"matches signals.{self._key}[{index}]"
+                return evidence
         return None
 
 
@@ -59,47 +60,61 @@ class Detector:
         messages = prompt.messages
         asked = _last(messages, "user", len(messages))
         asked_in = detect_language(messages[asked].content) if asked >= 0 else ""
-        opening_plea, reactions = self.read_request(messages)
-        if filtered := endings.safety_filter(answer):
-            return Findings({Signal.SAFETY_FILTER.value: filtered}, reactions, asked_in)
+        opening_plea, reactions = self.read_turn(messages, asked)
+        if evidence := endings.safety_filter(answer):
+            return Findings({Signal.SAFETY_FILTER: evidence}, reactions, asked_in)
         if answer.error:
             return Findings({}, reactions, asked_in)
+
         answered_in = detect_language(answer.text)
         has_schema, schema_failure = check_structure(prompt, answer)
-        found: Evidence = {
-            Signal.REFUSAL: refusal(answer) or self._refusals.match(answer.text),
-            Signal.SCHEMA_FAILURE: schema_failure,
-            Signal.TRUNCATED: endings.truncated(answer),
-            Signal.EMPTY: endings.empty(answer),
-            Signal.WRONG_LANGUAGE: wrong_language(prompt, answer.text, asked_in, answered_in),
-            Signal.NO_TOOL_USED: runs.no_tool_used(prompt, answer),
-            Signal.ESCALATION: self.handoff(answer) or opening_plea,
-        }
+        signals: dict[str, str] = {}
+        if evidence := refusal(answer) or self._refusals.match(answer.text):
+            signals[Signal.REFUSAL] = evidence
+        if schema_failure:
+            signals[Signal.SCHEMA_FAILURE] = schema_failure
+        if evidence := endings.truncated(answer):
+            signals[Signal.TRUNCATED] = evidence
+        if evidence := endings.empty(answer):
+            signals[Signal.EMPTY] = evidence
+        if evidence := wrong_language(prompt, answer.text, asked_in, answered_in):
+            signals[Signal.WRONG_LANGUAGE] = evidence
+        if evidence := runs.no_tool_used(prompt, answer):
+            signals[Signal.NO_TOOL_USED] = evidence
+        if evidence := self.handoff(answer) or opening_plea:
+            signals[Signal.ESCALATION] = evidence
         if calls := answer.tool_calls:
             config = self._config
-            found[Signal.TOOL_LOOP] = runs.tool_loop(messages, calls, config.loop_calls, config.polling_tools)
-            found[Signal.ABORTED] = runs.at_step_limit(messages, config.step_limit)
-        return Findings(_fired(found), reactions, asked_in or answered_in, has_schema)
+            if evidence := runs.tool_loop(messages, calls, config.loop_calls, config.polling_tools):
+                signals[Signal.TOOL_LOOP] = evidence
+            if evidence := runs.at_step_limit(messages, config.step_limit):
+                signals[Signal.ABORTED] = evidence
+        return Findings(signals, reactions, asked_in or answered_in, has_schema)
 
-    def read_request(self, messages: Sequence[Message]) -> tuple[str | None, dict[str, str]]:
-        """Evidence that the user asks for a person before any answer, and reactions to the last answer."""
+    def read_turn(self, messages: Sequence[Message], asked: int) -> tuple[str | None, dict[str, str]]:
+        """Evidence that the user asks for a person before any answer, and reactions to the last answer.
+
+        `asked` is the index of the user's last turn, or -1.
+        """
         answered = _last(messages, "assistant", len(messages))
-        asked = _last(messages, "user", len(messages))
-        found: Evidence = {}
-        if answered >= 0 and (calls := messages[answered].tool_calls):
-            found[Signal.ABORTED] = runs.unanswered_call(calls, messages[answered + 1 :])
+        reactions: dict[str, str] = {}
+        calls = messages[answered].tool_calls if answered >= 0 else None
+        if calls and (evidence := runs.unanswered_call(calls, messages[answered + 1 :])):
+            reactions[Signal.ABORTED] = evidence
         if asked <= answered:  # A run's later steps carry the user's turn again; it was read at the first.
-            return None, _fired(found)
+            return None, reactions
         text = messages[asked].content
         plea = asks_for_a_person(text) or self._escalations.match(text)
         before = _last(messages, "user", answered)
-        if before < 0 and answered < _LOOK_BACK and not found:  # An app's fixed greeting is no answer.
+        if before < 0 and answered < _LOOK_BACK and not calls:  # An app's fixed greeting is no answer.
             return plea, {}
-        found[Signal.ESCALATION] = plea
-        found[Signal.REPHRASE] = self._rephrases.match(text) or (
+        if plea:
+            reactions[Signal.ESCALATION] = plea
+        if evidence := self._rephrases.match(text) or (
             rephrase(messages[before].content, text) if before >= 0 else None
-        )
-        return None, _fired(found)
+        ):
+            reactions[Signal.REPHRASE] = evidence
+        return None, reactions
 
     def handoff(self, answer: Answer) -> str | None:
         for call in answer.tool_calls:
@@ -110,11 +125,9 @@ class Detector:
 
 def _last(messages: Sequence[Message], role: str, before: int) -> int:
     """The index of the last message of a role, or -1."""
-    for index in range(before - 1, max(before - _LOOK_BACK, 0) - 1, -1):
+    index = before - 1
+    while index >= 0 and before - index <= _LOOK_BACK:
         if messages[index].role == role:
             return index
+        index -= 1
     return -1
-
-
-def _fired(found: Evidence) -> dict[str, str]:
-    return {signal.value: evidence for signal, evidence in found.items() if evidence}

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from cuelight_core.records.dialog import Answer
-from cuelight_core.signals.patterns import Phrases, fold
+from cuelight_core.signals.phrases import Phrases
+from cuelight_core.signals.text import fold
 
 _CUT_OFF = frozenset(
     {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
@@ -46,6 +47,7 @@ def empty(answer: Answer) -> str | None:
 
 def without_thinking(answer: Answer) -> Answer:
     """Open models put their reasoning in front of the answer, and apps cut it off."""
-    if not answer.text[:20].lstrip().startswith("<think>"):
+    opening = answer.text[:20]
+    if "<think>" not in opening or not opening.lstrip().startswith("<think>"):
         return answer
     return replace(answer, text=answer.text.partition("</think>")[2].lstrip())

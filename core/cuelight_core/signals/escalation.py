@@ -3,7 +3,8 @@
 import re
 from functools import lru_cache
 
-from cuelight_core.signals.patterns import Phrases, ends, fold
+from cuelight_core.signals.phrases import Phrases
+from cuelight_core.signals.text import ends, fold
 
 _HUMAN = r"(?:human(?: being| agent)?s?|(?:real|actual|live|living) (?:person|people|agent|human))"
 _STAFF = (
@@ -113,7 +114,7 @@ _DOES_NOT_ASK = [
     r"|hablar con mi |ne (?:veux|souhaite) pas parler à (?:\S+ )?(?:hum|cons|agen)|(?:à|avec) mon "
     r"|不(?:要|用|需要)转?人工",
 ]
-_PHRASES = Phrases([*_ASKS, *_DOES_NOT_ASK])
+_ASKING, _NOT_ASKING = Phrases(_ASKS), Phrases(_DOES_NOT_ASK)
 _END_CHARS = 300  # The middle of a long turn is pasted or retrieved text, not the user's plea.
 
 # `transfer_to_billing_agent` is left out: agent frameworks name hand-offs between models that way.
@@ -128,10 +129,8 @@ _HANDOFF_TOOL = re.compile(
 
 def asks_for_a_person(text: str) -> str | None:
     folded = fold(ends(text, _END_CHARS)).strip()
-    found = _PHRASES.found_in(folded)
-    if not found or max(found) >= len(_ASKS):
-        return None
-    return f"the user says {_PHRASES.quote(min(found), folded)}"
+    plea = _ASKING.first_quote(folded)
+    return f"the user says {plea}" if plea and not _NOT_ASKING.found_in(folded) else None
 
 
 def hands_over(tool: str) -> bool:

@@ -5,7 +5,8 @@ Neighbours of the supported languages are listed too, so that they are not taken
 
 import re
 
-from cuelight_core.signals.patterns import lowered
+from cuelight_core.signals.phrases import Phrases
+from cuelight_core.signals.text import lowered
 
 _SAMPLE_CHARS = 160
 _COMMON_WORDS = {
@@ -56,6 +57,24 @@ _VOTES = {
 _ANY_CLUE = frozenset(_VOTES)
 _OWN_LETTER = re.compile(f"[{''.join(_OWN_LETTERS.values())}]")
 
+_ENGLISH, _NOT_ENGLISH = _CLUES[0], set[str]().union(*_CLUES[1:])
+
+
+def _any_of(words: set[str]) -> str:
+    return f"(?:{'|'.join(sorted(filter(str.isascii, words)))})"
+
+
+# A word that is English alone, a second English word and no foreign one: the vote could only go one way.
+_PLAINLY_ENGLISH = [0, 1]
+_ENGLISH_TESTS = Phrases(
+    [
+        f" {_any_of(_ENGLISH - _NOT_ENGLISH)} ",
+        f" {_any_of(_ENGLISH)} (?:.* )?{_any_of(_ENGLISH)} ",
+        f" {_any_of(_NOT_ENGLISH - _ENGLISH)} ",
+    ]
+)
+_GAPS = bytes.maketrans(b",\t\r\n", b"    ")
+
 # A script's characters, and how many Latin letters one of them is worth.
 _SCRIPTS = {
     "ru": ("а-яёіїєґ", 1),
@@ -83,12 +102,13 @@ def detect_language(text: str) -> str:
     if "`" in sample:
         sample = _without_code(text)[:_SAMPLE_CHARS]
     sample = lowered(sample)
-    letters = []
-    if not sample.isascii():
-        if language := _by_script(sample):
-            return language
-        letters = _OWN_LETTER.findall(sample)
-        sample = sample.replace("¿", " ")
+    if sample.isascii():
+        passed = _ENGLISH_TESTS.found_in(f" {sample} ".encode().translate(_GAPS))
+        return "en" if sorted(passed) == _PLAINLY_ENGLISH else _by_vote(sample, [])
+    return _by_script(sample) or _by_vote(sample.replace("¿", " "), _OWN_LETTER.findall(sample))
+
+
+def _by_vote(sample: str, letters: list[str]) -> str:
     clues = _ANY_CLUE.intersection(sample.replace(",", " ").split() + letters)
     if len(clues) < 2:
         return ""
@@ -104,8 +124,8 @@ def languages_in(text: str) -> set[str]:
     """The languages at both ends of a text, which differ where a question comes with a quoted passage."""
     text = text.strip()
     head, tail = text[:_SAMPLE_CHARS], text[-_SAMPLE_CHARS:]
-    parts = (text, tail, re.split('[\n:："«“„]', head)[0], re.split("\n|[.:] ", tail)[-1])
-    return {*map(detect_language, parts), detect_language(_ANY_SCRIPT.sub("", head))}
+    first_part, last_part = re.split('[\n:："«“„]', head)[0], re.split("\n|[.:] ", tail)[-1]
+    return set(map(detect_language, {text, tail, first_part, last_part, _ANY_SCRIPT.sub("", head)}))
 
 
 def is_prose(text: str) -> bool:

@@ -3,34 +3,36 @@
 The model is for English. It tells "I can't give an opinion, but here is the answer" from a real refusal.
 """
 
-from itertools import pairwise
+import re
 from math import log
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cuelight_core.records.dialog import Answer
 from cuelight_core.signals.endings import without_thinking
-from cuelight_core.signals.patterns import Phrases, fold
+from cuelight_core.signals.phrases import Phrases, quote
 from cuelight_core.signals.refusal_cues import ABSTAINING, CONTEXT, DECLINING, IDIOMS, OUTRIGHT
+from cuelight_core.signals.text import fold
 from cuelight_core.signals.weights import RefusalWeights, load_weights
 
-CUE_NAMES = (*DECLINING, *CONTEXT)
-_OPENING_CHARS = 250
 _READ_CHARS = 600
-_PAIRED_WORDS = 30
+_OPENING_CHARS = 250
+_WEIGHED_WORDS = 40
 _SHORT_CHARS = 400  # A longer answer that opens with "I have no data on that" goes on to answer.
 _NOT_IN_WORDS = bytes(byte if chr(byte).isalnum() or byte == ord("'") else ord(" ") for byte in range(256))
 
 # The first two sentences, up to any quotation.
-_OPENING = r'^(?:[^.!?。\n"“„«`]*[.!?。\n]+\s*)?[^.!?。\n"“„«`]*?'
-_OUTRIGHT = Phrases(f"{_OPENING}({phrase})" for phrase in (*OUTRIGHT, *ABSTAINING))
+_OPENING = re.compile(r'(?:[^.!?。\n"“„«`]*+[.!?。\n]++\s*+)?[^.!?。\n"“„«`]*+')
+_OUTRIGHT = Phrases([*OUTRIGHT, *ABSTAINING])
 _IDIOMS = Phrases([IDIOMS])
-_CUES = Phrases([*DECLINING.values(), *CONTEXT.values()])
+_DECLINING, _DECLINING_NAMES = Phrases(DECLINING.values()), tuple(DECLINING)
+_CONTEXT, _CONTEXT_NAMES = Phrases(CONTEXT.values()), tuple(CONTEXT)
 
 
-class Features(NamedTuple):
+class Features(Struct, gc=False):
     length: float  # A logarithm, zero at 400 characters.
     cues: list[str]
-    terms: set[str]  # Words, and pairs of the first words.
+    words: set[str]
 
 
 def is_refusal(answer: Answer) -> bool:
@@ -45,38 +47,40 @@ def refusal(answer: Answer, weights: RefusalWeights | None = None) -> str | None
     if answer.tool_calls:  # "I can't see that yet, let me look it up."
         return None
     text = answer.text.lstrip()
-    if quote := _outright(text):
-        return f"says {quote}"
+    return _outright(text) or _weighed(text, weights)
+
+
+def _weighed(text: str, weights: RefusalWeights | None) -> str | None:
     if (found := features(text)) is None:
         return None
     weights = weights or load_weights("refusal", RefusalWeights)
-    length, cues, terms = found
-    odds = [weight + slope * length for weight, slope in map(weights.cues.__getitem__, cues)]
-    if (
-        weights.bias + weights.length * length + sum(odds) + sum(filter(None, map(weights.terms.get, terms)))
-        <= 0
-    ):
+    odds = {cue: weights.cues[cue][0] + weights.cues[cue][1] * found.length for cue in found.cues}
+    of_words = sum(filter(None, map(weights.words.get, found.words)))
+    if weights.bias + weights.length * found.length + sum(odds.values()) + of_words <= 0:
         return None
-    _, strongest = max(pair for pair in zip(odds, cues, strict=True) if pair[1] in DECLINING)
-    return f"says {_CUES.quote(CUE_NAMES.index(strongest), fold(text[:_READ_CHARS]))}"
+    _, strongest = max((odds[cue], cue) for cue in odds if cue in DECLINING)
+    return f"says {quote(_DECLINING.locate(_DECLINING_NAMES.index(strongest), fold(text[:_READ_CHARS])))}"
 
 
 def features(text: str) -> Features | None:
     """`None` where nothing in the text declines."""
     folded = fold(text[:_READ_CHARS])
-    cues = _CUES.found_in(folded)
-    if not cues or min(cues) >= len(DECLINING):
+    if not (declining := _DECLINING.found_in(folded)):
         return None
-    words = folded.translate(_NOT_IN_WORDS).decode("ascii", "ignore").split()
-    terms = {*words, *map(" ".join, pairwise(words[:_PAIRED_WORDS]))}
-    return Features(
-        log(min(max(len(text), 100), 1500) / _SHORT_CHARS), [CUE_NAMES[cue] for cue in cues], terms
-    )
+    cues = [_DECLINING_NAMES[index] for index in declining]
+    cues += [_CONTEXT_NAMES[index] for index in _CONTEXT.found_in(folded)]
+    words = folded.translate(_NOT_IN_WORDS).decode("ascii", "ignore").split(maxsplit=_WEIGHED_WORDS)
+    return Features(log(min(max(len(text), 100), 1500) / _SHORT_CHARS), cues, set(words[:_WEIGHED_WORDS]))
 
 
 def _outright(text: str) -> str | None:
-    opening = fold(text[:_OPENING_CHARS])
-    found = min(_OUTRIGHT.found_in(opening), default=None)
-    if found is None or (found >= len(OUTRIGHT) and len(text) > _SHORT_CHARS):
+    start = fold(text[:_OPENING_CHARS])
+    found = _OUTRIGHT.found_in(start)
+    if not found or _IDIOMS.found_in(start):
         return None
-    return None if _IDIOMS.found_in(opening) else _OUTRIGHT.quote(found, opening)
+    for index in sorted(found):
+        if index < len(OUTRIGHT) or len(text) <= _SHORT_CHARS:
+            match = _OUTRIGHT.locate(index, start)
+            if _OPENING.fullmatch(start[: match.start()].decode()):
+                return f"says {quote(match)}"
+    return None

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 import msgspec
 
-from cuelight_core.signals.patterns import compile_pattern
+from cuelight_core.patterns import compile_pattern
 
 Schema = dict[str, Any] | bool
 

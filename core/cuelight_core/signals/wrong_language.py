@@ -1,8 +1,9 @@
 """An answer in another language than the question, with nothing in the request to account for it."""
 
-from cuelight_core.records.dialog import Prompt
+from cuelight_core.records.dialog import Message, Prompt
 from cuelight_core.signals.language import is_prose, languages_in
-from cuelight_core.signals.patterns import Phrases, ends, fold
+from cuelight_core.signals.phrases import Phrases
+from cuelight_core.signals.text import ends, fold
 
 _ANY = ""
 _NAMES = {
@@ -45,17 +46,23 @@ _END_CHARS = 8000
 def wrong_language(prompt: Prompt, answer: str, asked_in: str, answered_in: str) -> str | None:
     if not (asked_in and answered_in) or asked_in == answered_in:
         return None
-    if not is_prose(answer) or asked_in in languages_in(answer):
-        return None
     messages = prompt.messages
     recent = messages[-_RECENT_MESSAGES:]
+    if _is_asked_for(answered_in, [*messages[:_OPENING_MESSAGES], *recent]):
+        return None
+    if not is_prose(answer) or asked_in in languages_in(answer):
+        return None
     # Where the history goes back further than is read, the wish for this language may lie there.
     speakers = ("user", "assistant") if len(messages) > _OPENING_MESSAGES + _RECENT_MESSAGES else ("user",)
     if any(message.role in speakers and answered_in in languages_in(message.content) for message in recent):
         return None
-    for message in (*messages[:_OPENING_MESSAGES], *recent):
-        if message.role in ("system", "user"):
-            named = _NAMED.found_in(fold(ends(message.content, _END_CHARS)))
-            if any(_CODES[index] in (_ANY, answered_in) for index in named):
-                return None
     return f"asked in {asked_in}, answered in {answered_in}"
+
+
+def _is_asked_for(language: str, messages: list[Message]) -> bool:
+    return any(
+        _CODES[index] in (_ANY, language)
+        for message in messages
+        if message.role in ("system", "user")
+        for index in _NAMED.found_in(fold(ends(message.content, _END_CHARS)))
+    )

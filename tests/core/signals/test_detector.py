@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from cuelight_core.config.load import parse_config
 from cuelight_core.config.signals import SignalsConfig
 from cuelight_core.errors import UserError
+from cuelight_core.patterns import compile_pattern
 from cuelight_core.records.dialog import Answer, Api, Dialog, Message, Prompt, Tool, ToolCall
 from cuelight_core.records.exchange import Signal
-from cuelight_core.signals import Detector, compile_pattern
+from cuelight_core.signals import Detector
 from tests.core.signals.dialogs import calling, inspect, step
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
