@@ -1,11 +1,9 @@
 """Removes text, and later records, once they have outlived their time. The store keeps a partition a day."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import NoReturn
 
-from msgspec import Struct
-
+from cuelight_control.fingerprints import Fingerprints, changed_days, read_fingerprints
 from cuelight_core.clock import DAY_MS, now_ms
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.store import Store
@@ -20,10 +18,10 @@ TEXT_COLUMNS = {
 
 _CHECK_SECONDS = 3600
 
-
-class _Day(Struct):
-    table: str
-    day: int
+_DAY = f"intDiv(at_ms, {DAY_MS})"
+_DAILY_TABLES = (
+    f"SELECT name FROM system.tables WHERE database = currentDatabase() AND partition_key = '{_DAY}'"
+)
 
 
 def text_since_ms(privacy: PrivacyConfig) -> int:
@@ -31,34 +29,43 @@ def text_since_ms(privacy: PrivacyConfig) -> int:
     return now_ms() - privacy.text_days * DAY_MS
 
 
-def expire(store: Store, privacy: PrivacyConfig, at_ms: int) -> None:
-    today = at_ms // DAY_MS
-    days = store.select(
-        _Day,
-        """SELECT DISTINCT table, toInt64(partition) AS day FROM system.parts
-        WHERE database = currentDatabase() AND active AND table IN (
-            SELECT name FROM system.tables
-            WHERE database = currentDatabase() AND partition_key = {daily:String}
-        )""",
-        daily=f"intDiv(at_ms, {DAY_MS})",
-    )
-    for each in days:
-        if each.day < today - (privacy.text_days if each.table in TEXT_TABLES else privacy.record_days):
-            store.execute(f"ALTER TABLE {each.table} DROP PARTITION {each.day}")
-    for table, columns in TEXT_COLUMNS.items():
-        _blank(store, table, columns, before_ms=(today - privacy.text_days) * DAY_MS)
+class Retention:
+    def __init__(self, store: Store, privacy: PrivacyConfig) -> None:
+        self._store, self._privacy = store, privacy
+        self._looked_at: Fingerprints = {}  # The days whose text had expired at the last look.
 
+    async def run(self) -> NoReturn:
+        await repeat(lambda: asyncio.to_thread(self.expire, now_ms()), _CHECK_SECONDS, "retention")
 
-def _blank(store: Store, table: str, columns: Sequence[str], before_ms: int) -> None:
-    blanks = ", ".join(f"{column} = defaultValueOfArgumentType({column})" for column in columns)
-    sql = f"""SELECT DISTINCT intDiv(at_ms, {DAY_MS}) AS day FROM {table}
-        WHERE at_ms < {{before_ms:Int64}} AND ({" OR ".join(f"notEmpty({column})" for column in columns)})"""
-    for row in store.select(dict[str, int], sql, before_ms=before_ms):
-        store.execute(
-            f"""ALTER TABLE {table} UPDATE {blanks} IN PARTITION {row["day"]} WHERE true
-            SETTINGS mutations_sync = 2"""
+    def expire(self, at_ms: int) -> None:
+        store, today = self._store, at_ms // DAY_MS
+        first_text_day, first_day = today - self._privacy.text_days, today - self._privacy.record_days
+        tables = [row["name"] for row in store.select(dict[str, str], _DAILY_TABLES)]
+        stored = read_fingerprints(store, tables)
+        for table, days in stored.items():
+            for day in days:
+                if day < (first_text_day if table in TEXT_TABLES else first_day):
+                    store.execute(f"ALTER TABLE {table} DROP PARTITION {day}")
+        textless = {
+            table: {day: files for day, files in stored[table].items() if first_day <= day < first_text_day}
+            for table in TEXT_COLUMNS
+        }
+        for table in TEXT_COLUMNS:
+            if changed := changed_days(self._looked_at, textless, table):
+                self._blank(table, changed)
+        self._looked_at = textless
+
+    def _blank(self, table: str, days: list[int]) -> None:
+        columns = TEXT_COLUMNS[table]
+        has_text = " OR ".join(f"notEmpty({column})" for column in columns)
+        sql = (
+            f"SELECT DISTINCT {_DAY} AS day FROM {table} WHERE day IN {{days:Array(Int64)}} AND ({has_text})"
         )
-
-
-async def run_retention(store: Store, privacy: PrivacyConfig) -> NoReturn:
-    await repeat(lambda: asyncio.to_thread(expire, store, privacy, now_ms()), _CHECK_SECONDS, "retention")
+        if found := [row["day"] for row in self._store.select(dict[str, int], sql, days=days)]:
+            blanks = ", ".join(f"{column} = defaultValueOfArgumentType({column})" for column in columns)
+            # One mutation for them all, since each visits every part of the table.
+            self._store.execute(
+                f"""ALTER TABLE {table} UPDATE {blanks} WHERE {_DAY} IN {{days:Array(Int64)}}
+                SETTINGS mutations_sync = 2""",
+                days=found,
+            )

@@ -5,6 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from cuelight_control.erasure import Eraser
+from cuelight_control.erasure.traces import TABLES
+from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
 from cuelight_core.privacy import hash_id
@@ -42,7 +44,14 @@ def eraser(store, config, outbox, forgotten):
 
 def sample_of(row):
     dialog = decode_dialog(dialog_of(row).dialog)
-    return Sample(exchange=row.id, at_ms=row.at_ms, reason="uniform", dialog=dialog, user=row.user)
+    return Sample(
+        exchange=row.id,
+        at_ms=row.at_ms,
+        reason="uniform",
+        dialog=dialog,
+        user=row.user,
+        conversation=row.conversation,
+    )
 
 
 def owners(store, table):
@@ -109,6 +118,32 @@ def test_text_that_feedback_brought_without_a_user_id_goes_too(store, config, er
     assert config.regressions.path.read_text().splitlines() == lines[1:]
 
 
+def test_what_has_no_user_id_goes_with_the_conversation_unless_others_share_it(store, eraser):
+    hers, shared = exchange(user=ADA, conversation="hers"), exchange(user=ADA, conversation="all")
+    stored, kept = exchange(conversation="hers"), exchange(conversation="all")
+    store.insert("exchanges", [hers, shared, stored, kept, bobs := exchange(user=BOB, conversation="all")])
+    store.insert("dialogs", map(dialog_of, (stored, kept)))
+    eraser.erase("ada")
+    assert store.select(dict, "SELECT id FROM dialogs") == [{"id": kept.id}]
+
+    on_its_way, later = exchange(conversation="hers"), exchange(-5, conversation="hers")
+    # A user id and a conversation id of the same text have the same hash.
+    namesakes = [exchange(user="hers"), exchange(conversation=ADA)]
+    erased = [sample_of(row) for row in (on_its_way, replace(hers, user="", conversation=""))]
+    queued = [*erased, *map(sample_of, (kept, later, *namesakes))]
+    assert erased_among(store, queued) == {sample.id for sample in erased}
+
+    store.insert("exchanges", [on_its_way, later])
+    eraser.sweep()
+    left = {row["id"] for row in store.select(dict, "SELECT id FROM exchanges")}
+    assert left == {kept.id, bobs.id, later.id}
+
+
+def test_every_table_that_names_people_is_erased_from(store):
+    sql = "SELECT table FROM system.columns WHERE database = currentDatabase() AND name = 'user'"
+    assert {row["table"] for row in store.select(dict, sql)} - {"thinning"} == TABLES.keys()
+
+
 def test_no_file_of_the_store_still_holds_the_text(store, eraser):
     row = exchange(user=ADA)
     # Text that does not repeat itself passes through the compression as it is.
@@ -138,6 +173,15 @@ def test_what_was_on_its_way_is_swept_and_later_traffic_is_kept(store, config, e
     assert {row["id"] for row in store.select(dict, "SELECT id FROM exchanges")} == {later.id, other.id}
     assert not owners(store, "cases")
     assert not config.regressions.path.read_text()
+
+
+def test_a_backlog_from_days_ago_is_swept_by_the_next_full_sweep(store, eraser, monkeypatch):
+    eraser.erase("ada")
+    eraser.sweep()
+    store.insert("exchanges", [exchange(5 * 86_400, user=ADA), exchange(user=BOB)])
+    monkeypatch.setattr("cuelight_control.erasure.eraser.now_ms", lambda: now_ms() + 3_600_000)
+    eraser.sweep()
+    assert owners(store, "exchanges") == {BOB}
 
 
 def test_an_empty_id_does_not_erase_everyone_without_one(eraser):

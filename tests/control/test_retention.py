@@ -1,4 +1,4 @@
-from cuelight_control.retention import TEXT_COLUMNS, expire, text_since_ms
+from cuelight_control.retention import TEXT_COLUMNS, Retention, text_since_ms
 from cuelight_control.traffic import read_exchange
 from cuelight_core.clock import now_ms
 from cuelight_core.config.privacy import PrivacyConfig
@@ -29,17 +29,26 @@ def everything(store):
 
 def test_old_text_goes_and_its_records_stay(store):
     row = store_everything(store, 32 * DAY)
-    expire(store, PRIVACY, now_ms())
+    Retention(store, PRIVACY).expire(now_ms())
     assert "WORDS" not in str(everything(store))
     kept = read_exchange(store, row.id, 0)
     assert (kept.signals, len(kept.scores), len(kept.feedback)) == (["refusal"], 1, 1)
+
+
+def test_old_text_that_a_backlog_brings_later_goes_too(store):
+    retention = Retention(store, PRIVACY)
+    store.insert("exchanges", [exchange(32 * DAY)])
+    retention.expire(now_ms())
+    store_everything(store, 32 * DAY)
+    retention.expire(now_ms())
+    assert "WORDS" not in str(everything(store))
 
 
 def test_old_records_go_and_recent_text_stays(store):
     store_everything(store, 29.9 * DAY)
     recent = everything(store)
     store_everything(store, 402 * DAY)
-    expire(store, PRIVACY, now_ms())
+    Retention(store, PRIVACY).expire(now_ms())
     assert everything(store) == recent
 
 

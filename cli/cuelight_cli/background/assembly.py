@@ -17,7 +17,7 @@ from cuelight_control.api import cases, erase, exchanges, fleet, judge, labels, 
 from cuelight_control.erasure import Eraser
 from cuelight_control.fleet import PlanBoard
 from cuelight_control.late_signals import LateSignals
-from cuelight_control.retention import run_retention
+from cuelight_control.retention import Retention
 from cuelight_control.rollout import Controller
 from cuelight_control.verdicts import Review
 from cuelight_core.config import Config
@@ -150,7 +150,7 @@ class Assembly:
         ]
         self._run(controller.run(), "the controller")
         self._run(LateSignals(store, config).run(), "late signals")
-        self._run(run_retention(store, config.privacy), "retention")
+        self._run(Retention(store, config.privacy).run(), "retention")
         self._run(eraser.run(), "erasure")
 
 

@@ -15,17 +15,32 @@ class Erasure(Struct):
     at_ms: int
 
 
+_ERASED = """
+    SELECT 'user' AS kind, erased_user AS name, max(at_ms) AS erased_ms FROM erasures
+    WHERE at_ms >= {oldest:Int64} AND erased_user IN {users:Array(String)} GROUP BY name
+    UNION ALL SELECT 'name' AS kind, name, max(at_ms) AS erased_ms FROM erased_names
+    WHERE at_ms >= {oldest:Int64} AND name IN {names:Array(String)} GROUP BY name
+"""
+
+
 def erased_among(store: Store, samples: Collection[Sample]) -> set[str]:
     """The ids of the samples that must not be judged or kept."""
-    owned = [sample for sample in samples if sample.user]
-    if not owned:
+    if not samples:
         return set()
-    erasures = store.select(
-        Erasure,
-        """SELECT erased_user, at_ms FROM erasures
-        WHERE at_ms >= {oldest:Int64} AND erased_user IN {users:Array(String)} ORDER BY at_ms""",
-        oldest=min(sample.at_ms for sample in owned),
-        users=list({sample.user for sample in owned}),
+    clues = [(sample, clue) for sample in samples for clue in _clues(sample)]
+    rows = store.select(
+        dict,
+        _ERASED,
+        oldest=min(sample.at_ms for sample in samples),
+        users=list({name for _, (kind, name) in clues if kind == "user"}),
+        names=list({name for _, (kind, name) in clues if kind == "name"}),
     )
-    erased_at = {each.erased_user: each.at_ms for each in erasures}
-    return {sample.id for sample in owned if sample.at_ms <= erased_at.get(sample.user, -1)}
+    erased_ms = {(row["kind"], row["name"]): row["erased_ms"] for row in rows}
+    return {sample.id for sample, clue in clues if sample.at_ms <= erased_ms.get(clue, -1)}
+
+
+def _clues(sample: Sample) -> list[tuple[str, str]]:
+    """Without a user id, a sample is the person's if its exchange or its conversation is."""
+    if sample.user:
+        return [("user", sample.user)]
+    return [("name", name) for name in (sample.exchange, sample.conversation) if name]

@@ -1,0 +1,51 @@
+"""Deletes rows so that they leave the disk. A lightweight DELETE would only hide them."""
+
+import logging
+import time
+from typing import Any
+
+from cuelight_core.errors import UserError
+from cuelight_core.store import Store
+
+log = logging.getLogger(__name__)
+
+_CLEANUP_SECONDS = 30
+_POLL_SECONDS = 0.02
+
+_OF_TABLE = "database = currentDatabase() AND table = {table:String}"
+_UNFINISHED = f"SELECT latest_fail_reason FROM system.mutations WHERE {_OF_TABLE} AND NOT is_done"
+_REPLACED = f"SELECT name FROM system.parts WHERE {_OF_TABLE} AND _state != 'Active'"
+
+
+def delete_on_server(store: Store, table: str, condition: str, parameters: dict[str, Any]) -> None:
+    store.execute(f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 2", **parameters)
+
+
+def delete_embedded(store: Store, table: str, condition: str, parameters: dict[str, Any]) -> None:
+    """Returns once the old files are gone too."""
+    store.execute(f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 0", **parameters)
+    while unfinished := store.select(dict[str, str], _UNFINISHED, table=table):
+        if failure := unfinished[0]["latest_fail_reason"]:
+            raise UserError(f"the store could not delete from {table}, and will try again: {failure}")
+        # Left alone, the engine's small pool sleeps for half a second after every four parts.
+        store.execute(f"SYSTEM START MERGES {table}")
+        time.sleep(_POLL_SECONDS)
+    store.execute(f"ALTER TABLE {table} MODIFY SETTING old_parts_lifetime = 0")
+    try:
+        _await_cleanup(store, table)
+    finally:
+        store.execute(f"ALTER TABLE {table} RESET SETTING old_parts_lifetime")
+
+
+def _await_cleanup(store: Store, table: str) -> None:
+    def replaced() -> set[str]:
+        return {row["name"] for row in store.select(dict[str, str], _REPLACED, table=table)}
+
+    deadline, awaited = time.monotonic() + _CLEANUP_SECONDS, replaced()
+    while awaited:
+        if time.monotonic() > deadline:
+            log.warning("a query holds old files of %s; they go minutes after it ends", table)
+            return
+        store.execute(f"SYSTEM START CLEANUP {table}")
+        time.sleep(_POLL_SECONDS)
+        awaited &= replaced()

@@ -1,0 +1,104 @@
+"""Finds what the store holds of erased people, and deletes it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from cuelight_control.erasure.deleting import delete_embedded, delete_on_server
+from cuelight_control.traffic.keys import chunks
+from cuelight_core.cases import erase_user
+from cuelight_core.config import Config
+from cuelight_core.privacy.erased import Erasure
+from cuelight_core.store import Store
+
+# Each table that has a column `user`, and the exchange that its row is of.
+TABLES = {
+    "case_sightings": "exchange",
+    "cases": "JSONExtractString(line, 'source', 'exchange')",
+    "dialogs": "id",
+    "exchanges": "id",
+    "feedback": "id",
+    "scores": "exchange",
+    "thinned_exchanges": "id",
+}
+
+_IN_TIME = "at_ms BETWEEN {since_ms:Int64} AND {until_ms:Int64}"
+_ERASED_MS = "transform(user, {users:Array(String)}, {times:Array(Int64)}, toInt64(-1))"
+_THEIRS = f"{_IN_TIME} AND user IN {{users:Array(String)}} AND at_ms <= {_ERASED_MS}"
+_UNNAMED = f"{_IN_TIME} AND empty(user)"
+_NAMED = "FROM erased_names WHERE at_ms BETWEEN arrayMin({times:Array(Int64)}) AND {until_ms:Int64}"
+_NAMES = f"(SELECT name {_NAMED})"
+_CONVERSATIONS = f"(SELECT conversation FROM exchanges WHERE {_THEIRS} AND notEmpty(conversation))"
+# An app may send one conversation id for everybody, and that must not erase everybody.
+_SHARED = f"""(SELECT conversation FROM exchanges
+    WHERE conversation IN {_CONVERSATIONS} AND notEmpty(user) AND user NOT IN {{users:Array(String)}})"""
+
+# In order: each finds names through those before it.
+_FINDING_NAMES = (
+    f"""SELECT arrayJoin([id, if(conversation IN {_SHARED}, '', conversation)]) AS found, {_ERASED_MS}
+    FROM exchanges WHERE {_THEIRS} AND notEmpty(found)""",
+    # Feedback can bring the text of an exchange that was never recorded.
+    f"""SELECT arrayJoin([id, exchange]) AS found, {{until_ms:Int64}} FROM feedback
+    WHERE {_UNNAMED} AND notEmpty(found) AND (exchange IN {_NAMES} OR conversation IN {_CONVERSATIONS})""",
+    *(
+        f"""SELECT id, erased_ms
+        FROM (SELECT * FROM {table} WHERE {_UNNAMED} AND conversation IN {_NAMES}) AS row
+        JOIN (SELECT name, at_ms AS erased_ms {_NAMED}) AS erased ON conversation = name
+        WHERE at_ms <= erased_ms"""
+        for table in ("exchanges", "dialogs", "feedback")
+    ),
+)
+
+
+class Traces:
+    def __init__(self, store: Store, config: Config, erasures: Sequence[Erasure], since_ms: int = 0) -> None:
+        """`erasures` are in order of time. Only cases are looked for before `since_ms`."""
+        self._store, self._cases_file = store, config.regressions.path
+        self._delete = delete_on_server if config.clickhouse else delete_embedded
+        last_ms = {each.erased_user: each.at_ms for each in erasures}
+        self._parameters = {
+            "users": list(last_ms),
+            "times": list(last_ms.values()),
+            "since_ms": since_ms,
+            "until_ms": erasures[-1].at_ms,
+        }
+
+    def note_names(self) -> None:
+        """From then on, judge workers skip the unnamed samples."""
+        for sql in _FINDING_NAMES:
+            self._store.execute(f"INSERT INTO erased_names (name, at_ms) {sql}", **self._parameters)
+
+    def remove(self) -> Counter[str]:
+        """How many rows went, by table, and for `regression_file`."""
+        removed = Counter[str]()
+        # The file is found through the rows, so it goes first: a crash between the two leaves them to find.
+        removed["regression_file"] = self._remove_lines()
+        for table in TABLES:
+            removed[table] = self._remove_theirs(table) + self._remove_unnamed(table)
+        return removed
+
+    def _remove_lines(self) -> int:
+        sql = f"SELECT DISTINCT user FROM cases WHERE {_THEIRS}"
+        users = [row["user"] for row in self._store.select(dict[str, str], sql, **self._for("cases"))]
+        return sum(erase_user(self._cases_file, mark) for mark in (*users, *self._unnamed("cases")))
+
+    def _remove_theirs(self, table: str) -> int:
+        sql = f"SELECT count() AS rows, min(at_ms) AS oldest_ms FROM {table} WHERE {_THEIRS}"
+        [found] = self._store.select(dict[str, int], sql, **self._for(table))
+        if found["rows"]:
+            self._delete(self._store, table, _THEIRS, self._parameters | {"since_ms": found["oldest_ms"]})
+        return found["rows"]
+
+    def _remove_unnamed(self, table: str) -> int:
+        found = self._unnamed(table)
+        # By value, since a replicated table refuses a mutation that reads another.
+        for names in chunks(found):
+            condition = f"{_UNNAMED} AND {TABLES[table]} IN {{names:Array(String)}}"
+            self._delete(self._store, table, condition, self._for(table) | {"names": list(names)})
+        return len(found)
+
+    def _unnamed(self, table: str) -> list[str]:
+        sql = f"SELECT {TABLES[table]} AS found FROM {table} WHERE {_UNNAMED} AND found IN {_NAMES}"
+        return [row["found"] for row in self._store.select(dict[str, str], sql, **self._for(table))]
+
+    def _for(self, table: str) -> dict[str, object]:
+        return self._parameters | ({"since_ms": 0} if table == "cases" else {})
