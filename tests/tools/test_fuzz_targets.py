@@ -1,6 +1,6 @@
 import pytest
 
-from tests.deploy.programs import ROOT
+from tests.support.programs import ROOT
 from tools.fuzz import targets
 
 

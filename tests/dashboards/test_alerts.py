@@ -2,7 +2,7 @@ import re
 
 import yaml
 
-from tests.deploy.programs import ROOT, on_path, run
+from tests.support.programs import ROOT, on_path, run
 
 GROUPS = yaml.safe_load((ROOT / "dashboards/alerts.yml").read_text())["groups"]
 RULES = [rule for group in GROUPS for rule in group["rules"]]

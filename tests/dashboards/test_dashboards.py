@@ -19,11 +19,11 @@ from cuelight_cli.supervision.preflight import preflight
 from cuelight_core.config.load import parse_config
 from cuelight_core.store import open_store
 from dashboards.files import FOLDER, render
-from tests.deploy.programs import on_path, run, tool
-from tests.deploy.test_alerts import RULES
+from tests.dashboards.test_alerts import RULES
 from tests.support.broker import Broker
 from tests.support.clickhouse import ClickHouse
 from tests.support.command import CUELIGHT
+from tests.support.programs import on_path, run, tool
 from tests.support.service import free_port
 from tests.support.waiting import eventually
 
