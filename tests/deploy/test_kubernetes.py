@@ -16,8 +16,8 @@ from cuelight_cli.supervision.preflight import preflight
 from cuelight_cli.supervision.supervisor import _EXIT_SECONDS
 from cuelight_core.config.load import parse_config
 from cuelight_proxy.relay.settings import FLUSH_SECONDS
-from tests.deploy.programs import ROOT, run, tool
 from tests.support.installed import installed
+from tests.support.programs import ROOT, run, tool
 from tests.support.sidecar import FREE_PORTS
 from tests.support.waiting import eventually
 

@@ -1,6 +1,6 @@
 import re
 
-from tests.deploy.programs import ROOT, run, tool
+from tests.support.programs import ROOT, run, tool
 
 
 def test_the_workflows_pass_actionlint():

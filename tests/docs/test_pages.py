@@ -42,10 +42,19 @@ def test_config_examples_are_valid(page):
             assert parse_config(text, None, {})
 
 
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @each_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`]*`", "", page.read_text()))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(
+        r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)", re.sub(r"`[^`]*`", "", page.read_text())
+    ):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_in(target), path
 
 
 def test_the_reference_is_current():

@@ -14,18 +14,7 @@ from tests.support.waiting import eventually
 def llama_server():
     program, weights = installed("llama/env/bin/llama-server"), installed("llama/model.gguf")
     port = free_port()
-    options = [
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--threads",
-        "1",
-        "--ctx-size",
-        "16384",
-        "--parallel",
-        "2",
-    ]
+    options = f"--host 127.0.0.1 --port {port} --threads 1 --ctx-size 16384 --parallel 2".split()
     server = subprocess.Popen(
         [program, "--model", weights, "--jinja", *options],
         stdout=subprocess.DEVNULL,

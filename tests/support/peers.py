@@ -2,13 +2,12 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 from aiohttp import web
 
 from cuelight_cli.scripted import serving
+from tests.support.installed import TOOLS
 
-TOOLS = Path(__file__).parents[2] / ".tools"
 PROMPTFOO = TOOLS / "promptfoo/node_modules/.bin/promptfoo"
 INSPECT = TOOLS / "inspect/bin/inspect"
 
