@@ -71,7 +71,7 @@ def metrics_table() -> str:
             if not module.name.endswith("__main__"):
                 import_module(module.name)
     rows = []
-    for collector in set(REGISTRY._names_to_collectors.values()):
+    for collector in REGISTRY._collector_to_names:
         for metric in collector.collect():
             # The client has no public way to list the labels of a metric that has no series yet.
             names = getattr(collector, "_labelnames", None) or getattr(metric, "_labelnames", ())
