@@ -41,7 +41,12 @@ groups:
   - name: cuelight-rollout
     rules:
       - alert: CuelightRolloutStopped
-        expr: sum by (job, event) (increase(cuelight_rollout_decisions_total{event=~"roll_back|undo|abandon|distrust|recover"}[15m])) > 0
+        # A lost state is recovered before the first scrape, so on a new pod increase() cannot see it.
+        expr: |
+          sum by (job, event) (
+            increase(cuelight_rollout_decisions_total{event=~"roll_back|undo|abandon|distrust|recover"}[15m]) > 0
+            or (cuelight_rollout_decisions_total{event="recover"} > 0 unless cuelight_rollout_decisions_total offset 15m)
+          )
         labels: {severity: warning}
         annotations:
           summary: "A rollout was stopped: {{ $labels.event }}."

@@ -59,6 +59,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="CuelightRolloutWaiting", job="bad"}', value: 1}
 
+  - name: a new control that has lost its state alerts, for a while
+    interval: 1m
+    input_series:
+      - {series: 'cuelight_rollout_decisions_total{job="bad", event="recover"}', values: _x5 1x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="CuelightRolloutStopped", job="bad"}', value: 1}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: []
+
   - name: only a fleet's sidecar is expected to follow control
     interval: 1m
     input_series:

@@ -112,7 +112,7 @@ def _relays() -> list[Panel]:
         ),
         lines(
             "Recent dialogs",
-            "Memory that holds text for late feedback. It is meant to fill, and stops at 64 MiB.",
+            "Memory that holds text for late feedback. It is meant to fill, and stops at 32 MiB.",
             "bytes",
             _worst(series("recent_dialogs_bytes")),
         ),

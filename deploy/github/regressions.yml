@@ -1,8 +1,9 @@
-# Runs the regression cases on every pull request. Copy it to .github/workflows/ in your app's repository.
+# Runs the regression cases on pull requests. Copy it to .github/workflows/ in your app's repository.
 name: Regression cases
 
 on:
   pull_request:
+    # Add every file that names a model or builds a prompt: a change anywhere else is not tested.
     paths: ["evals/**", "prompts/**", "cuelight.toml"]
   workflow_dispatch:
 

@@ -1,4 +1,6 @@
 # An app with cuelight in its pod. It joins the Helm release `cuelight` of the same namespace.
+# The pod's ports 8080 and 8081 must be free: if the app uses them, set CUELIGHT_PROXY__PORT and
+# CUELIGHT_ADMIN__PORT, and change them below.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -34,6 +36,7 @@ spec:
             - {name: CUELIGHT_CONTROL__TOKEN_ENV, value: CUELIGHT_FLEET_TOKEN}
             - {name: CUELIGHT_ADMIN__HOST, value: 0.0.0.0}
             - {name: CUELIGHT_ADMIN__TOKEN_ENV, value: CUELIGHT_ADMIN_TOKEN}
+            # Beside these two, pass each key and password that the chart's proxies would get.
             - name: CUELIGHT_FLEET_TOKEN
               valueFrom:
                 secretKeyRef: {name: cuelight, key: fleet-token}

@@ -40,7 +40,7 @@ proxy:
   # Then open streams get this long to finish.
   drainSeconds: 120
   env: {}
-  secretEnv: # Add the candidates' keys here.
+  secretEnv: # Add the candidates' keys here, and with them the callers' for proxy.client_keys_env.
     CUELIGHT_ADMIN_TOKEN: sidecar-token # It opens only the pod's own admin port.
     CUELIGHT_FLEET_TOKEN: fleet-token
   resources:
