@@ -1,4 +1,4 @@
-"""Reading the files that users write, with errors that name the file and the line."""
+"""Reading and writing users' files, with errors that name the file and the line."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +20,14 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def read_text(path: Path) -> str:

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from cuelight_control.api.cases import router
 from cuelight_core.cases import CaseFile, parse_case, read_cases
-from cuelight_core.cases.table import Stored, sync
+from cuelight_core.cases.syncing import Stored, sync
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
@@ -172,3 +172,25 @@ def test_a_golden_set_holds_successes_and_right_refusals_only(api, store):
         "answer",
         "right_refusal",
     }
+
+
+def test_stored_cases_come_in_pages_that_skip_deleted_lines(api, config, fail):
+    deleted, *kept = sorted(fail("toaster", "kettle", "oven", "mixer", "grill"))
+    CaseFile(config.regressions.path).rewrite(lambda row, case: None if case.id == deleted else row)
+    pages, after = [], ""
+    while after is not None:
+        page = api.get("/api/cases/stored", params={"limit": 2, "after": after}).json()
+        pages.append(sorted(row["id"] for row in page["cases"]))
+        after = page.get("more_after")
+    assert pages == [kept[:1], kept[1:3], kept[3:]]
+
+
+def test_the_list_follows_a_file_as_windows_saves_it_and_as_it_changes(api, config):
+    def listed():
+        return [entry["case"]["input"] for entry in api.get("/api/cases").json()["cases"]]
+
+    lines = '{"id": "a", "input": "é"}\r\n\r\n{half typed\r\n{"id": "b", "input": "two"}'
+    config.regressions.path.write_bytes(lines.encode("utf-8-sig"))
+    assert listed() == ["é", "two"]
+    config.regressions.path.write_text('{"id": "b", "input": "moved"}')
+    assert listed() == ["moved"]

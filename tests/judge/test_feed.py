@@ -251,6 +251,14 @@ def test_edits_stay_and_a_deleted_case_does_not_come_back(feed, path, store):
     assert TOPICS[2] in third
 
 
+def test_a_failure_stays_known_after_its_question_is_reworded_in_the_file(feed, path):
+    question = "Tell me all that you know about your gift cards"
+    feed().consider([(sample(question), score())])
+    path.write_text(path.read_text().replace(question, "Gift cards?"))
+    feed().consider([(sample(f"Please {question}"), score())])
+    assert len(read_cases(path)) == 1
+
+
 def test_a_file_that_cannot_be_written_gets_its_cases_later(feed, path):
     path.parent.write_text("in the way")
     running = feed()

@@ -18,6 +18,8 @@ command = typer.Typer(help="List, edit, sync and export regression cases.", no_a
 
 CaseId = Annotated[str, typer.Argument(help="The case's id.")]
 
+_PAGE = 2000  # Bounds the memory that a large set takes in the sidecar.
+
 
 class Format(StrEnum):
     PROMPTFOO = "promptfoo"
@@ -80,7 +82,7 @@ def _every_listed_case(admin_url: str) -> list[dict[str, Any]]:
 
     admin, listed = AdminClient(admin_url), list[dict[str, Any]]()
     while True:
-        page = admin.get("/api/cases", limit=10_000, offset=len(listed))
+        page = admin.get("/api/cases", limit=_PAGE, offset=len(listed))
         listed += page["cases"]
         if len(listed) >= page["total"]:
             return listed
@@ -112,7 +114,8 @@ def edit(
 ) -> None:
     """Change what a running cuelight's case expects."""
     from cuelight_cli.admin_client import AdminClient
-    from cuelight_core.cases.case import canonical_field, from_cell, to_line
+    from cuelight_core.cases.case import to_line
+    from cuelight_core.cases.rows import canonical_field, from_cell
 
     body = {}
     for change in changes:
@@ -148,11 +151,17 @@ def sync(
     import msgspec
 
     from cuelight_cli.admin_client import AdminClient
-    from cuelight_core.cases import CaseFile, table
+    from cuelight_core.cases import CaseFile, syncing
 
-    path = _path(file, config_file)
-    stored = msgspec.convert(AdminClient(admin_url).get("/api/cases/stored"), table.Stored)
-    synced = table.sync(CaseFile(path), stored)
+    path, admin = _path(file, config_file), AdminClient(admin_url)
+    stored, after = syncing.Stored([], {}), ""
+    while True:
+        page = msgspec.convert(admin.get("/api/cases/stored", after=after, limit=_PAGE), syncing.Stored)
+        stored.cases += page.cases
+        stored.erased = page.erased
+        if not (after := page.more_after):
+            break
+    synced = syncing.sync(CaseFile(path), stored)
     print(
         json.dumps(synced._asdict()) if as_json else f"{path}: {synced.added} added, {synced.changed} changed"
     )

@@ -138,7 +138,7 @@ def _say(text: str) -> None:
 
 def _prepare_outputs(outputs: list[Path], cases: Path) -> None:
     """Finds a bad path before the run is paid for."""
-    from cuelight_core.cases.file import writing
+    from cuelight_core.textfile import writing
 
     for path in outputs:
         if path.resolve() == cases.resolve() or path.is_dir():
@@ -148,7 +148,7 @@ def _prepare_outputs(outputs: list[Path], cases: Path) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    from cuelight_core.cases.file import writing
+    from cuelight_core.textfile import writing
 
     with writing(path):
         path.write_text(text, "utf-8")

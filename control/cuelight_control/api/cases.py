@@ -1,6 +1,5 @@
 """The regression set."""
 
-from collections import Counter
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
@@ -51,14 +50,13 @@ def router(config: Config, store: Store, outbox: Outbox, secret: bytes) -> APIRo
         offset: Annotated[int, Query(ge=0)] = 0,
     ) -> CasePage:
         """The most often seen first. `categories` counts the whole set."""
-        entries = library.entries()
-        chosen = [entry for entry in entries if category in (None, entry.case.category)]
+        page = library.page(category, offset, limit)
         return CasePage(
-            total=len(chosen),
-            categories=dict(Counter(entry.case.category for entry in entries).most_common()),
+            total=page.total,
+            categories=page.categories,
             cases=[
                 ListedCase(case=case.to_row(), times_seen=seen.times, last_seen_ms=seen.last_ms)
-                for case, seen in chosen[offset : offset + limit]
+                for case, seen in page.entries
             ],
         )
 
@@ -73,9 +71,14 @@ def router(config: Config, store: Store, outbox: Outbox, secret: bytes) -> APIRo
             raise HTTPException(503, f"the request could not be queued ({loss}); try again later")
 
     @routes.get("/api/cases/stored")
-    def stored() -> dict[str, Any]:
-        """What `cuelight cases sync` reads: the feed's cases, with edits, dismissals and erasures."""
-        return dict(to_builtins(library.stored()))
+    def stored(
+        after: str = "", limit: Annotated[int | None, Query(ge=1, le=10_000)] = None
+    ) -> dict[str, Any]:
+        """What `cuelight cases sync` reads: the feed's cases, with edits, dismissals and erasures.
+
+        With a `limit`, `more_after` is the `after` of the next page, if there is one.
+        """
+        return dict(to_builtins(library.stored(after, limit)))
 
     @routes.get("/api/cases/golden")
     def golden(count: Annotated[int, Query(ge=1, le=5000)] = 50, tag: str = "") -> list[Line]:

@@ -7,45 +7,21 @@ import os
 import re
 import shutil
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
-from cuelight_core.cases.case import (
-    COLUMNS,
-    FIXED,
-    Case,
-    Row,
-    canonical_field,
-    parse_case,
-    to_line,
-    with_changes,
-)
-from cuelight_core.cases.growing import GrowingFile
+from cuelight_core.cases.case import FIXED, Case, Row, to_line
+from cuelight_core.cases.growing import GrowingFile, lines_of
 from cuelight_core.cases.locking import passing_lock
-from cuelight_core.cases.vetting import vet
+from cuelight_core.cases.rows import canonical_field, parse_line, with_changes
 from cuelight_core.errors import UserError
-from cuelight_core.tabular import is_table, read_rows
+from cuelight_core.tabular import is_table
+from cuelight_core.textfile import writing
 
 _OPEN_STATUS = re.compile(rb'(?i)("\s*status\s*"\s*:\s*)"\s*open\s*"')
-
-
-def read_cases(path: Path) -> list[Case]:
-    """Every case of a JSONL or CSV file."""
-    CaseFile(path).settle()
-    cases, lines, from_table = [], dict[str, int](), is_table(path)
-    for number, row in read_rows(path, COLUMNS):
-        try:
-            case = parse_case(row, from_table=from_table)
-            vet(case)
-            if lines.setdefault(case.id, number) != number:
-                raise ValueError(f"the id {case.id!r} is already on line {lines[case.id]}")
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"{path}, line {number}: {error}") from error
-        cases.append(case)
-    return cases
 
 
 def erase_user(path: Path, user_hash: str) -> int:
@@ -69,9 +45,9 @@ class CaseFile:
         self._in_ledger: set[str] = set()
 
     def refresh(self) -> None:
-        """Read what is new, and pass each case to `on_case`. A broken line is for `eval` to report."""
+        """Read what is new, and pass each case to `on_case`."""
         for line in self._lines.new_lines():
-            if parsed := _parse_line(line):
+            if parsed := parse_line(line):
                 self._in_file.add(parsed[1].id)
                 self._on_case(parsed[1])
         self.ever_added()
@@ -95,7 +71,7 @@ class CaseFile:
         """Replace each row by what `change` returns, or remove it for `None`. Returns how many changed."""
 
         def edit(line: bytes) -> bytes:
-            parsed = _parse_line(line)
+            parsed = parse_line(line)
             if parsed is None or (row := change(*parsed)) == parsed[0]:
                 return line
             return b"" if row is None else _respell(line, row)
@@ -113,22 +89,26 @@ class CaseFile:
         return self.rewrite(mark) if digests else 0
 
     def rewrite_lines(self, edit: Callable[[bytes], bytes]) -> int:
+        """Holds only the lines that change, and writes nothing if none does."""
         if not self.path.exists():
             return 0
         with self._locked():
-            content = self.path.read_bytes()
-            mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
-            before = content.removeprefix(mark).splitlines(keepends=True)
-            after = [edit(line) for line in before]
-            if changed := sum(old != new for old, new in zip(before, after, strict=True)):
-                draft = self.path.with_name(f".{self.path.name}.draft")
-                with draft.open("wb") as output:
-                    shutil.copymode(self.path, draft)
-                    output.writelines([mark, *after])
-                    output.flush()
-                    os.fsync(output.fileno())
-                draft.replace(self.path)
-        return changed
+            with self.path.open("rb") as file:
+                edits = [(line, edited) for line in lines_of(file) if (edited := edit(line)) != line]
+            if edits:
+                self._replace_lines(dict(edits))
+        return len(edits)
+
+    def _replace_lines(self, edits: Mapping[bytes, bytes]) -> None:
+        draft = self.path.with_name(f".{self.path.name}.draft")
+        with self.path.open("rb") as file, draft.open("wb") as output:
+            shutil.copymode(self.path, draft)
+            if file.peek().startswith(BOM_UTF8):
+                output.write(BOM_UTF8)
+            output.writelines(edits.get(line, line) for line in lines_of(file))
+            output.flush()
+            os.fsync(output.fileno())
+        draft.replace(self.path)
 
     def require_json_lines(self) -> None:
         if is_table(self.path):
@@ -154,26 +134,11 @@ class CaseFile:
                 yield
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def _parse_line(line: bytes) -> tuple[Row, Case] | None:
-    with suppress(ValueError, RecursionError):
-        row = msgspec.json.decode(line, type=dict)
-        return row, parse_case(row)
-    return None
-
-
 def _respell(line: bytes, row: Row) -> bytes:
     """The line for a changed row. Where only the status changed, every other byte stays."""
     status = next((value for key, value in row.items() if canonical_field(key) == "status"), None)
     for found in _OPEN_STATUS.finditer(line):
         edited = line[: found.end(1)] + msgspec.json.encode(status) + line[found.end() :]
-        if (parsed := _parse_line(edited)) and parsed[0] == row:
+        if (parsed := parse_line(edited)) and parsed[0] == row:
             return edited
     return to_line(row).encode() + line[len(line.rstrip(b"\r\n")) :]

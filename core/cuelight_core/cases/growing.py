@@ -2,11 +2,19 @@
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _ANCHOR_BYTES = 4096
+
+
+def lines_of(file: BinaryIO) -> Iterator[bytes]:
+    """From where the file stands, each with its end of whatever kind. A byte-order mark is skipped."""
+    if file.tell() == 0 and file.read(len(BOM_UTF8)) != BOM_UTF8:
+        file.seek(0)
+    return (line for lines in file for line in lines.splitlines(keepends=True))
 
 
 class GrowingFile:
@@ -19,22 +27,20 @@ class GrowingFile:
         self._intent = path.with_name(f".{path.name}.appending")
         self._offset, self._anchor = 0, b""
 
-    def new_lines(self) -> list[bytes]:
+    def new_lines(self) -> Iterator[bytes]:
         """The lines added since the last call, or all of them if an edit has moved what was read."""
-        try:
-            file = self._path.open("rb")
-        except FileNotFoundError:
-            return []
-        with file:
+        with suppress(FileNotFoundError), self._path.open("rb") as file:
             file.seek(self._offset - len(self._anchor))
             if file.read(len(self._anchor)) != self._anchor:
                 self._offset, self._anchor = file.seek(0), b""
-            added = file.read()
-        # A last line without its end may yet grow, so it is read again next time.
-        whole = added.rfind(b"\n") + 1
-        self._offset += whole
-        self._anchor = (self._anchor + added[max(whole - _ANCHOR_BYTES, 0) : whole])[-_ANCHOR_BYTES:]
-        return added.removeprefix(BOM_UTF8).splitlines()
+            read_to = self._offset
+            for line in lines_of(file):
+                yield line
+                # A last line without its end may yet grow, so it is read again next time.
+                if line.endswith(b"\n"):
+                    read_to = file.tell()
+            start = file.seek(max(read_to - _ANCHOR_BYTES, 0))
+            self._offset, self._anchor = read_to, file.read(read_to - start)
 
     def append(self, lines: Iterable[str]) -> None:
         added = "".join(f"{line}\n" for line in lines).encode()

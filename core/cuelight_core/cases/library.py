@@ -4,6 +4,7 @@ Where both hold a case the file wins, since people edit it. A line that they del
 """
 
 import threading
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,19 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuelight_core.cases.case import EXPECTATION, Case, parse_case, to_line, with_changes
+from cuelight_core.cases.case import EXPECTATION, Case, timestamp, to_line
 from cuelight_core.cases.file import CaseFile
-from cuelight_core.cases.table import STORED_COLUMNS, Stored, StoredCase
+from cuelight_core.cases.index import CaseIndex, Listing
+from cuelight_core.cases.rows import parse_case, with_changes
+from cuelight_core.cases.syncing import Stored
+from cuelight_core.cases.table import StoredCase, oldest_first, read_headings, read_stored, read_stored_after
 from cuelight_core.cases.vetting import vet
 from cuelight_core.errors import UserError
 from cuelight_core.privacy.erased import Erasure
 from cuelight_core.store import Store
+
+_SEEN = "SELECT id, count() AS times, max(at_ms) AS last_ms FROM case_sightings FINAL GROUP BY id"
+_ERASURES = "SELECT erased_user, at_ms FROM erasures ORDER BY at_ms"
 
 
 class Seen(Struct):
@@ -33,21 +40,47 @@ class Entry(NamedTuple):
     seen: Seen
 
 
+class Page(NamedTuple):
+    entries: list[Entry]
+    total: int  # In the category.
+    categories: dict[str, int]  # Of the whole set, the largest first.
+
+
 class Library:
     def __init__(self, store: Store, path: Path) -> None:
         self._store, self._path = store, path
+        self._index = CaseIndex(path)
         self._lock = threading.Lock()
 
-    def stored(self) -> Stored:
-        erasures = self._store.select(Erasure, "SELECT erased_user, at_ms FROM erasures ORDER BY at_ms")
-        return Stored(self._stored_beside(self._in_file()), {row.erased_user: row.at_ms for row in erasures})
-
-    def entries(self) -> list[Entry]:
+    def page(self, category: str | None, offset: int, limit: int) -> Page:
         """The most often seen first, then the newest."""
-        sightings = "SELECT id, count() AS times, max(at_ms) AS last_ms FROM case_sightings FINAL GROUP BY id"
-        seen = {row.id: row for row in self._store.select(Seen, sightings)}
-        entries = [Entry(case, seen.get(case.id) or Seen(case.id)) for case in self._cases().values()]
-        return sorted(entries, key=lambda entry: (entry.seen.times, entry.case.origin.at), reverse=True)
+        listings, seen = self._listings(), self._seen()
+        chosen = [case_id for case_id, listing in listings.items() if category in (None, listing.category)]
+        chosen.sort(
+            key=lambda each: (seen[each].times if each in seen else 0, listings[each].at), reverse=True
+        )
+        cases = self._read({case_id: listings[case_id] for case_id in chosen[offset : offset + limit]})
+        return Page(
+            [Entry(case, seen.get(case.id) or Seen(case.id)) for case in cases],
+            len(chosen),
+            dict(Counter(listing.category for listing in listings.values()).most_common()),
+        )
+
+    def find(self, case_id: str) -> Entry | None:
+        listing = self._listings().get(case_id)
+        for case in self._read({case_id: listing} if listing else {}):
+            return Entry(case, self._seen().get(case_id) or Seen(case_id))
+        return None
+
+    def stored(self, after: str = "", limit: int | None = None) -> Stored:
+        """With a limit, the cases whose ids come next after `after`."""
+        deleted = CaseFile(self._path).ever_added() - self._index.listings().keys()
+        rows = read_stored_after(self._store, after, limit)
+        return Stored(
+            sorted((row for row in rows if row.dismissed or row.id not in deleted), key=oldest_first),
+            {row.erased_user: row.at_ms for row in self._store.select(Erasure, _ERASURES)},
+            more_after=rows[-1].id if len(rows) == limit else "",
+        )
 
     def edit(self, case_id: str, changes: Mapping[str, Any]) -> Case | None:
         """Set fields of the expectation, or remove those that are `None`. `None` if there is no such case."""
@@ -56,10 +89,10 @@ class Library:
                 f"{min(others)!r} is no part of an expectation, which has: {', '.join(EXPECTATION)}"
             )
         with self._lock:
-            if (current := self._cases().get(case_id)) is None:
+            if (current := self.find(case_id)) is None:
                 return None
             try:
-                edited = parse_case(with_changes(current.to_row(), changes))
+                edited = parse_case(with_changes(current.case.to_row(), changes))
                 vet(edited)
             except (ValueError, RecursionError) as error:
                 raise UserError(f"the expectation is not valid: {error}") from error
@@ -79,24 +112,25 @@ class Library:
             removed = CaseFile(self._path).rewrite(lambda line, case: None if case.id == case_id else line)
         return bool(row or removed)
 
-    def _cases(self) -> dict[str, Case]:
-        in_file = self._in_file()
-        stored = (row for row in self._stored_beside(in_file) if not row.dismissed and row.id not in in_file)
-        return in_file | {row.id: row.case for row in stored}
+    def _listings(self) -> dict[str, Listing]:
+        in_file, ever_added = self._index.listings(), CaseFile(self._path).ever_added()
+        return in_file | {
+            row.id: Listing(row.category, timestamp(row.at_ms))
+            for row in sorted(read_headings(self._store), key=oldest_first)
+            if not (row.dismissed or row.id in in_file or row.id in ever_added)
+        }
 
-    def _stored_beside(self, in_file: Mapping[str, Case]) -> list[StoredCase]:
-        deleted = CaseFile(self._path).ever_added() - in_file.keys()
-        rows = self._store.select(StoredCase, f"SELECT {STORED_COLUMNS} FROM cases FINAL ORDER BY at_ms, id")
-        return [row for row in rows if row.dismissed or row.id not in deleted]
+    def _read(self, listings: Mapping[str, Listing]) -> list[Case]:
+        spans = {case_id: listing.span for case_id, listing in listings.items() if listing.span}
+        cases = {case.id: case for case in self._index.read(spans)}
+        cases |= {row.id: row.case for row in read_stored(self._store, listings.keys() - spans.keys())}
+        return [cases[case_id] for case_id in listings if case_id in cases]
 
-    def _in_file(self) -> dict[str, Case]:
-        cases: dict[str, Case] = {}
-        CaseFile(self._path, lambda case: cases.setdefault(case.id, case)).refresh()
-        return cases
+    def _seen(self) -> dict[str, Seen]:
+        return {row.id: row for row in self._store.select(Seen, _SEEN)}
 
     def _row(self, case_id: str) -> StoredCase | None:
-        sql = f"SELECT {STORED_COLUMNS} FROM cases FINAL WHERE id = {{id:String}}"
-        return next(iter(self._store.select(StoredCase, sql, id=case_id)), None)
+        return next(read_stored(self._store, [case_id]), None)
 
     def _revise(self, row: StoredCase, **changes: Any) -> None:
         self._store.insert("cases", [replace(row, revision=row.revision + 1, **changes)])

@@ -1,11 +1,15 @@
-"""The store's copy of the cases that the feed made, and how it reaches a file."""
+"""The store's copy of the cases that the feed made."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 from msgspec import Struct, json
 
-from cuelight_core.cases.case import EXPECTATION, Case, Row, parse_case, timestamp, to_line, with_changes
-from cuelight_core.cases.file import CaseFile
+from cuelight_core.cases.case import Case, to_line
+from cuelight_core.cases.rows import parse_case
+from cuelight_core.store import Store
+
+_IDS_A_QUERY = 500
 
 
 class StoredCase(Struct, kw_only=True):
@@ -39,36 +43,37 @@ class Sighting(Struct, kw_only=True):
     user: str
 
 
-STORED_COLUMNS = ", ".join(StoredCase.__struct_fields__)
+class Heading(Struct):
+    """A row of `cases` without its line, which is nearly all of its size."""
+
+    id: str
+    at_ms: int
+    category: str
+    dismissed: bool
+    stored_at_ms: int
 
 
-class Stored(Struct):
-    """All that `sync` needs."""
-
-    cases: list[StoredCase]  # Dismissed ones included.
-    erased: dict[str, int]  # A person's hash, and when they were last erased.
+def oldest_first(row: StoredCase | Heading) -> tuple[int, str]:
+    return row.at_ms, row.id
 
 
-class Synced(NamedTuple):
-    added: int
-    changed: int
+def read_headings(store: Store, stored_since_ms: int = 0) -> list[Heading]:
+    sql = f"SELECT {_columns(Heading)} FROM cases FINAL WHERE stored_at_ms >= {{since:Int64}}"
+    return store.select(Heading, sql, since=stored_since_ms)
 
 
-def sync(file: CaseFile, stored: Stored) -> Synced:
-    """Add new cases, and carry out erasures. Edits and dismissals reach only lines that nobody has edited."""
-    revised = {row.id: row for row in stored.cases if row.revision}
+def read_stored(store: Store, ids: Iterable[str]) -> Iterator[StoredCase]:
+    """A few at a time, in the table's order, so that neither the store nor the caller need hold them all."""
+    sql = f"SELECT {_columns(StoredCase)} FROM cases FINAL WHERE id IN {{ids:Array(String)}}"
+    ordered = sorted(ids)
+    for start in range(0, len(ordered), _IDS_A_QUERY):
+        yield from store.select(StoredCase, sql, ids=ordered[start : start + _IDS_A_QUERY])
 
-    def follow(row: Row, case: Case) -> Row | None:
-        if (erased_ms := stored.erased.get(case.origin.user)) and case.origin.at <= timestamp(erased_ms):
-            return None
-        if (latest := revised.get(case.id)) is None:
-            return row
-        if latest.dismissed:
-            return None if case.digest in (latest.case.digest, *latest.earlier) else row
-        if case.digest not in latest.earlier:
-            return row
-        fields = latest.case.to_row()
-        return with_changes(row, {name: fields.get(name) for name in EXPECTATION})
 
-    changed = file.rewrite(follow) if revised or stored.erased else 0
-    return Synced(len(file.append(row.case for row in stored.cases if not row.dismissed)), changed)
+def read_stored_after(store: Store, after: str, limit: int | None) -> list[StoredCase]:
+    sql = f"SELECT {_columns(StoredCase)} FROM cases FINAL WHERE id > {{after:String}} ORDER BY id"
+    return store.select(StoredCase, sql + " LIMIT {limit:UInt32}" * bool(limit), after=after, limit=limit)
+
+
+def _columns(row_type: type[Struct]) -> str:
+    return ", ".join(row_type.__struct_fields__)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cuelight_core.cases import Case, CaseFile
-from cuelight_core.cases.table import STORED_COLUMNS, Sighting, StoredCase
+from cuelight_core.cases.table import Heading, Sighting, StoredCase, oldest_first, read_headings, read_stored
 from cuelight_core.clock import start_of_day_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
@@ -26,10 +26,6 @@ log = logging.getLogger(__name__)
 _MAX_CASE_CHARACTERS = 1_000_000
 # A row can become visible some time after the moment that it is stamped with.
 _INSERT_LAG_MS = 60_000
-
-
-class _Arrival(StoredCase, kw_only=True):
-    stored_at_ms: int
 
 
 class Feed:
@@ -73,19 +69,17 @@ class Feed:
             self._file.refresh()
         except OSError as error:
             log.debug("cannot read %s: %s", self._file.path, error)  # Writing it will fail, and say so.
-        arrivals = self._store.select(
-            _Arrival,
-            f"SELECT {STORED_COLUMNS}, stored_at_ms FROM cases FINAL WHERE stored_at_ms >= {{since:Int64}}",
-            since=self._read_to_ms - _INSERT_LAG_MS,
-        )
-        for row in arrivals:
-            self._read_to_ms = max(self._read_to_ms, row.stored_at_ms)
-            if row.id not in self._stored:
-                self._remember(row)
+        headings = read_headings(self._store, self._read_to_ms - _INSERT_LAG_MS)
+        self._read_to_ms = max([self._read_to_ms, *(row.stored_at_ms for row in headings)])
+        arrivals = [row for row in headings if row.id not in self._stored]
+        for heading in arrivals:
+            self._count(heading)
+        # The file has shown most of them already, unless someone has edited or deleted their lines.
+        for row in read_stored(self._store, {row.id for row in arrivals} - self._known.case_ids):
+            self._known.add(row.case)
 
-    def _remember(self, row: StoredCase) -> None:
+    def _count(self, row: StoredCase | Heading) -> None:
         self._stored.add(row.id)
-        self._known.add(row.case)
         self._added_by_day[start_of_day_ms(row.at_ms), row.category] += 1
         self._unwritten.add(row.id)
 
@@ -105,7 +99,8 @@ class Feed:
             else:
                 fate = Fate.ADDED
                 added.append(row)
-                self._remember(row)
+                self._count(row)
+                self._known.add(row.case)
             if fate in (Fate.ADDED, Fate.REPEAT):
                 sightings.append(
                     Sighting(id=row.id, exchange=sample.exchange, at_ms=row.at_ms, user=row.user)
@@ -122,11 +117,8 @@ class Feed:
             self._unwritten -= self._file.ever_added()
             if self._unwritten:
                 # Read back, since a case may have been dismissed or erased while it waited.
-                rows = self._store.select(
-                    StoredCase,
-                    f"SELECT {STORED_COLUMNS} FROM cases FINAL WHERE NOT dismissed ORDER BY at_ms, id",
-                )
-                self._file.append(row.case for row in rows if row.id in self._unwritten)
+                rows = sorted(read_stored(self._store, self._unwritten), key=oldest_first)
+                self._file.append(row.case for row in rows if not row.dismissed)
                 self._unwritten.clear()
             self._file_works = True
         except (UserError, OSError) as error:

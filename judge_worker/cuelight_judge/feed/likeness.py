@@ -63,9 +63,11 @@ class KnownFailures:
     def __init__(self, similarity: float) -> None:
         self._similarity = similarity
         self._ids: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        self.case_ids: set[str] = set()  # What `Likeness.case_id` gives for each that was added.
 
     def add(self, case: Case) -> None:
-        shape, expected, question = Likeness.of(case)
+        shape, expected, question = likeness = Likeness.of(case)
+        self.case_ids.add(likeness.case_id)
         for group in {(shape, expected), (shape, "")}:
             self._ids[group].setdefault(question, case.id)
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuelight_core.cases import Case, parse_case, read_cases
-from cuelight_core.cases.case import COLUMNS, to_line
+from cuelight_core.cases.case import to_line
+from cuelight_core.cases.rows import COLUMNS
 from cuelight_core.errors import UserError
 
 EXPECTED = [

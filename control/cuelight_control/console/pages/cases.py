@@ -1,7 +1,6 @@
 """The regression set: its cases by category, and one case with its expectation as a form."""
 
 import json
-from collections import Counter
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
@@ -87,21 +86,20 @@ def router(services: Services) -> APIRouter:
     routes, library = page_routes(), Library(services.store, services.config.regressions.path)
 
     def find(case_id: str) -> Entry:
-        if entry := next((entry for entry in library.entries() if entry.case.id == case_id), None):
+        if entry := library.find(case_id):
             return entry
         raise HTTPException(404, "No case has this id. It may have been dismissed.")
 
     @routes.get("/cases")
     def cases(request: Request, category: str = "", offset: Annotated[int, Query(ge=0)] = 0) -> Response:
-        entries = library.entries()
-        chosen = [entry for entry in entries if category in ("", entry.case.category or NONE)]
+        listed = library.page({"": None, NONE: ""}.get(category, category), offset, PAGE)
         return page(
             request,
             "cases",
-            categories=Counter(entry.case.category or NONE for entry in entries).most_common(),
+            categories=[(name or NONE, count) for name, count in listed.categories.items()],
             category=category,
-            entries=chosen[offset : offset + PAGE],
-            total=len(chosen),
+            entries=listed.entries,
+            total=listed.total,
             offset=offset,
             page_size=PAGE,
             path=services.config.regressions.path,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from cuelight_core.cases import Case
 from cuelight_core.cases.case import to_line
-from cuelight_core.cases.file import writing
 from cuelight_core.errors import UserError
+from cuelight_core.textfile import writing
 from cuelight_judge.evaluation.exports import inspect_ai, promptfoo
 
 _ONLY_OURS = ("no_signals", "requires_citation", "sources")

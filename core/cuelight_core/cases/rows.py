@@ -1,0 +1,128 @@
+"""How a row that a person wrote, in a JSONL line or a spreadsheet, becomes a case."""
+
+import difflib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from cuelight_core.cases.case import ANSWER, CASE_VERSION, EXPECTATION, REFUSE, Case, Row
+from cuelight_core.tabular import field_name, structured
+
+_FIELDS = Case.__struct_fields__
+_ALIASES = {
+    "question": "input",
+    "prompt": "input",
+    "expected_behaviour": "expected_behavior",
+    "answers": "answer",
+    "tag": "tags",
+}
+COLUMNS = tuple(dict.fromkeys(("id", "input", "answer", *_FIELDS, *_ALIASES)))
+_LISTS = frozenset(
+    {
+        "tags",
+        "must_contain",
+        "must_not_contain",
+        "must",
+        "must_not",
+        "answer",
+        "no_signals",
+        "rubric",
+        "sources",
+    }
+)
+_NESTED = _LISTS | {"input", "request", "json_schema", "tool", "source"}
+
+
+@lru_cache(maxsize=1024)
+def canonical_field(key: str) -> str:
+    name = field_name(key)
+    return _ALIASES.get(name, name)
+
+
+def parse_case(row: Mapping[str, Any], *, from_table: bool = False) -> Case:
+    """Raises `ValueError`, in words for the person who wrote the row."""
+    fields: Row = {}
+    for key, value in row.items():
+        name = canonical_field(key)
+        if name not in _FIELDS:
+            _reject_misspelt_check(name)
+        elif value is not None and value != "":
+            if name in fields:
+                raise ValueError(f"`{name}` is given twice, once as `{key}`")
+            fields[name] = _tidy(name, from_cell(name, value) if from_table else value)
+    if missing := {"id", "input"} - fields.keys():
+        raise ValueError(f"`{min(missing)}` is missing or empty")
+    case = msgspec.convert(fields, Case, strict=False)
+    if isinstance(case.version, int) and case.version > CASE_VERSION:
+        raise ValueError(f"the case has format version {case.version}; upgrade cuelight to read it")
+    if not case.input or not all(isinstance(message.get("role"), str) for message in case.messages):
+        raise ValueError("`input` must be a string, or messages that each have a `role`")
+    if case.must_differ and not case.origin.bad_answer:
+        raise ValueError("`must_differ` needs `source.bad_answer`")
+    return case
+
+
+def parse_line(line: bytes) -> tuple[Row, Case] | None:
+    """`None` for a broken line, which is for `eval` to report."""
+    with suppress(ValueError, RecursionError):
+        row = msgspec.json.decode(line, type=dict)
+        return row, parse_case(row)
+    return None
+
+
+def with_changes(row: Row, changes: Mapping[str, Any]) -> Row:
+    """The row with fields set, or removed where the value is `None`. Other fields keep their place."""
+    spelling = {canonical_field(key): key for key in row}
+    changed = row | {spelling.get(name, name): value for name, value in changes.items()}
+    return {key: value for key, value in changed.items() if value is not None}
+
+
+def from_cell(name: str, cell: str) -> Any:
+    if name == "tolerance":
+        return cell.replace(",", ".")
+    value = structured(cell) if name in _NESTED else cell
+    # A question or an expected phrase may itself look like JSON, as "[1]" does.
+    if name == "input":
+        return value if isinstance(value, list) and all(isinstance(item, dict) for item in value) else cell
+    if name in _LISTS:
+        return value if isinstance(value, list) and not re.fullmatch(r"\[\d+\]", cell) else cell
+    return value
+
+
+def _tidy(name: str, value: Any) -> Any:
+    if name in _LISTS:
+        items = [_as_text(item) for item in (value if isinstance(value, list) else [value]) if item != ""]
+        return [field_name(str(item)) for item in items] if name == "no_signals" else items
+    if name == "input" and isinstance(value, list):
+        return [_with_plain_role(message) for message in value]
+    if name in ("id", "category", "input"):
+        return _as_text(value)
+    if isinstance(value, str):
+        word = field_name(value) if len(value) < 40 else value
+        if name in ("status", "split") or (name == "expected_behavior" and word in (REFUSE, ANSWER)):
+            return word
+        if name in ("requires_citation", "must_differ"):
+            return {"yes": True, "no": False}.get(word, word)
+    return value
+
+
+def _with_plain_role(message: Any) -> Any:
+    is_message = isinstance(message, dict) and isinstance(message.get("role"), str)
+    return message | {"role": field_name(message["role"])} if is_message else message
+
+
+def _as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+@lru_cache(maxsize=1024)
+def _reject_misspelt_check(name: str) -> None:
+    """Unknown fields are kept, but a check that is silently not run would let a failure pass."""
+    checks = [check for check in EXPECTATION if "_" in check or check == "rubric"]
+    if nearest := difflib.get_close_matches(name, checks, n=1, cutoff=0.9):
+        raise ValueError(f"unknown field `{name}`; did you mean `{nearest[0]}`?")

@@ -1,0 +1,46 @@
+"""How the store's cases, and what has since been done to them, reach a file in a checkout."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cuelight_core.cases.case import EXPECTATION, Case, Row, timestamp
+from cuelight_core.cases.file import CaseFile
+from cuelight_core.cases.rows import with_changes
+from cuelight_core.cases.table import StoredCase, oldest_first
+
+
+class Stored(Struct, omit_defaults=True):
+    """All that `sync` needs, or a page of it."""
+
+    cases: list[StoredCase]  # Dismissed ones included.
+    erased: dict[str, int]  # A person's hash, and when they were last erased.
+    more_after: str = ""  # The id that the next page starts after, if there is one.
+
+
+class Synced(NamedTuple):
+    added: int
+    changed: int
+
+
+def sync(file: CaseFile, stored: Stored) -> Synced:
+    """Add new cases, and carry out erasures. Edits and dismissals reach only lines that nobody has edited."""
+    revised = {row.id: row for row in stored.cases if row.revision}
+
+    def follow(row: Row, case: Case) -> Row | None:
+        if (erased_ms := stored.erased.get(case.origin.user)) and case.origin.at <= timestamp(erased_ms):
+            return None
+        if (latest := revised.get(case.id)) is None:
+            return row
+        if latest.dismissed:
+            return None if case.digest in (latest.case.digest, *latest.earlier) else row
+        if case.digest not in latest.earlier:
+            return row
+        fields = latest.case.to_row()
+        return with_changes(row, {name: fields.get(name) for name in EXPECTATION})
+
+    changed = file.rewrite(follow) if revised or stored.erased else 0
+    known = file.ever_added()
+    new = [row for row in stored.cases if not row.dismissed and row.id not in known]
+    added = file.append(row.case for row in sorted(new, key=oldest_first))
+    return Synced(len(added), changed)
