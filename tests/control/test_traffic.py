@@ -1,4 +1,4 @@
-import asyncio
+from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI
@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from msgspec import structs
 
 from cuelight_control.api import exchanges, traffic
-from cuelight_control.rollout.funnel import Funnel
+from cuelight_control.rollout.counts import RowCounter
 from cuelight_control.traffic import listing, slices
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.privacy import Redactor, hash_id
@@ -18,9 +18,11 @@ SECRET = b"s" * 32
 
 @pytest.fixture
 def client(store):
+    status = SimpleNamespace(rollout="latest")
+    controller = SimpleNamespace(store=store, rows=RowCounter(store), status=lambda: status)
     app = FastAPI()
     app.include_router(exchanges.router(store, PrivacyConfig(), SECRET))
-    app.include_router(traffic.router(store, lambda: asyncio.sleep(0, Funnel(seen=3))))
+    app.include_router(traffic.router(controller))
     return TestClient(app)
 
 
@@ -75,7 +77,7 @@ def test_a_bad_filter_is_named(client, query):
 
 
 def test_the_summary_ignores_duplicates(store, api):
-    rows = [exchange(), exchange(), exchange(shadow_of="x")]
+    rows = [exchange(rollout="latest"), exchange(rollout="earlier"), exchange(shadow_of="x")]
     for _ in range(2):
         store.insert("exchanges", rows)
         store.insert("scores", [score_of(rows[0]), score_of(rows[1], outcome="unscored")])
@@ -88,9 +90,13 @@ def test_the_summary_ignores_duplicates(store, api):
         "dropped_by_reason": {"disk_full": 7},
     }
     assert expected.items() <= api("summary").items()
-    assert api("summary")["funnel"]["seen"] == 3
+    assert api("summary")["funnel"]["seen"] == 1
     store.insert("exchanges", [exchange(), exchange(3 * 86400)])
     assert [api("summary")["exchanges"] for _ in range(2)] == [4, 4]
+    store.execute("ALTER TABLE exchanges DELETE WHERE rollout = 'latest' SETTINGS mutations_sync = 2")
+    assert (api("summary")["exchanges"], api("summary")["funnel"]["seen"]) == (3, 0)
+    store.execute("TRUNCATE TABLE exchanges")
+    assert api("summary")["exchanges"] == 0
 
 
 def test_pages_hold_each_exchange_once_the_newest_first(store, api):

@@ -139,7 +139,7 @@ class Assembly:
         eraser = Eraser(store, config, secret, outbox, forget)
         self.routers += [
             rollout.router(controller),
-            traffic.router(store, controller.funnel),
+            traffic.router(controller),
             exchanges.router(store, config.privacy, secret),
             cases.router(config, store, outbox, secret),
             judge.router(config, store, self._queue),

@@ -1,23 +1,20 @@
 """Totals, slices and series."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from cuelight_control.rollout.funnel import Funnel
-from cuelight_control.traffic import Slices, Slicing, Summary, Totals, read_series, read_slices
-from cuelight_core.store import Store
+from cuelight_control.rollout import Controller
+from cuelight_control.traffic import Slices, Slicing, Summary, read_series, read_slices, summary_of
 
 
-def router(store: Store, funnel: Callable[[], Awaitable[Funnel]]) -> APIRouter:
-    routes = APIRouter(tags=["traffic"])
-    totals = Totals(store)
+def router(controller: Controller) -> APIRouter:
+    routes, store = APIRouter(tags=["traffic"]), controller.store
 
     @routes.get("/api/summary")
     async def summary() -> Summary:
-        return await asyncio.to_thread(totals.summary, await funnel())
+        return summary_of(await asyncio.to_thread(controller.rows.count), controller.status().rollout)
 
     @routes.get("/api/traffic")
     def slices(slicing: Annotated[Slicing, Query()]) -> Slices:

@@ -1,5 +1,7 @@
 """What a candidate needs before it may start."""
 
+from typing import NamedTuple
+
 from cuelight_control.rollout.gates import Terms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
@@ -9,16 +11,26 @@ from cuelight_core.routing.patch import matches
 from cuelight_core.routing.plan import Patch
 
 
-def require_prices(config: Config, terms: Terms, baseline: tuple[Patch, ...], patch: Patch) -> None:
-    """Refuse an arm whose model is known now and has no price. Others show in the cost gate's note."""
-    if terms.gate("cost") is None:
-        return
+class Endpoint(NamedTuple):
+    model: str | None  # None where it is whatever the app asks for.
+    base_url: str
+
+
+def endpoints_of(config: Config, baseline: tuple[Patch, ...], patch: Patch) -> tuple[Endpoint, Endpoint]:
+    """Where the requests that a candidate matches go: on the baseline, and on the candidate."""
     model, url = patch.match_model, config.upstream.base_url if config.upstream else ""
     for promoted in baseline:
         if matches(promoted, patch.match_model, patch.match_tag or ""):
             model, url = promoted.model or model, promoted.base_url or url
+    return Endpoint(model, url), Endpoint(patch.model, patch.base_url or url)
+
+
+def require_prices(config: Config, terms: Terms, baseline: tuple[Patch, ...], patch: Patch) -> None:
+    """Refuse an arm whose model is known now and has no price. Others show in the cost gate's note."""
+    if terms.gate("cost") is None:
+        return
     prices = PriceBook(config.prices)
-    for name, base_url in ((model, url), (patch.model, patch.base_url or url)):
+    for name, base_url in endpoints_of(config, baseline, patch):
         if name and not prices.knows(name, host_of(base_url)):
             raise UserError(
                 f'the model {name} has no price, so the cost gate could never pass: add [prices."{name}"], '

@@ -12,9 +12,10 @@ from msgspec import structs
 
 from cuelight_control.rollout import metrics
 from cuelight_control.rollout.admission import require_prices
-from cuelight_control.rollout.check import check, find_trouble
+from cuelight_control.rollout.check import Checker
+from cuelight_control.rollout.counts import RowCounter
 from cuelight_control.rollout.decide import Decision
-from cuelight_control.rollout.funnel import Funnel, read_funnel
+from cuelight_control.rollout.funnel import Funnel, funnel_of
 from cuelight_control.rollout.gates import terms_of
 from cuelight_control.rollout.keeper import Keeper
 from cuelight_control.rollout.ledger import Entry, Ledger, back_up, restore
@@ -55,7 +56,8 @@ class Controller:
         evaluate: Evaluate | None = None,
     ) -> None:
         """`backlog_seconds` says how long the oldest record has waited for the store, and may block."""
-        self.store, self._backlog_seconds, self._evaluate = store, backlog_seconds, evaluate
+        self.store, self.rows = store, RowCounter(store)
+        self._checker, self._evaluate = Checker(store, backlog_seconds), evaluate
         self._ledger = Ledger(config.storage.private_dir())
         self._keeper = Keeper(self._ledger, config.rollout, publish)
         self._notifier = Notifier(self._ledger)
@@ -95,10 +97,10 @@ class Controller:
 
     async def funnel(self, rollout: str | None = None) -> Funnel:
         """Of the latest rollout, unless one is named."""
-        rollout = rollout or self.status().rollout
-        starts = [entry.at_ms for entry in self.log(rollout) if entry.event is Event.START] if rollout else []
-        since_ms = min(starts, default=CLOCK_SKEW_MS) - CLOCK_SKEW_MS
-        return await asyncio.to_thread(read_funnel, self.store, rollout, since_ms)
+        if not (rollout := rollout or self.status().rollout):
+            return Funnel()
+        started_ms = next((entry.at_ms for entry in self.log(rollout) if entry.event is Event.START), 0)
+        return funnel_of(await asyncio.to_thread(self.rows.count, started_ms - CLOCK_SKEW_MS), rollout)
 
     async def start(self, candidate: str | None = None, reason: str = "") -> Status:
         if not (name := candidate or self.config.rollout.candidate):
@@ -156,6 +158,7 @@ class Controller:
         if rollout and not rollout.vetted and rollout.phase is Phase.WARMING:
             await self._vet(rollout)
         keeper.fresh_at = time.monotonic()
+        metrics.SHADOW_SPEND.set(0)
 
     async def _move_in(self) -> None:
         """Make a first state, or take over one that was lost or copied."""
@@ -258,23 +261,23 @@ class Controller:
         keeper, config = self._keeper, self.config
         try:
             with metrics.CHECK_SECONDS.time():
-                backlog = await asyncio.to_thread(self._backlog_seconds)
-                trouble = await asyncio.to_thread(find_trouble, self.store, backlog, now_ms())
-                found = await asyncio.to_thread(check, self.store, rollout, config, now_ms(), trouble)
+                baseline = keeper.state.baseline
+                found = await asyncio.to_thread(self._checker.check, rollout, baseline, config, now_ms())
         except Exception:
             keeper.trouble = "the store cannot be read"
             if keeper.state.rollout is rollout:
                 keeper.decision = Decision(None, f"Holding: {keeper.trouble}.", gates=keeper.decision.gates)
             raise
-        keeper.trouble = trouble
-        if not trouble:
+        keeper.trouble = found.evidence.trouble
+        if not keeper.trouble:
             keeper.fresh_at = time.monotonic()
         if keeper.state.rollout is not rollout or self.config is not config:
             return  # An operator or the config got there first.
         decision = found.decision
         if rollout.watching and decision.event is not Event.UNDO:
             decision = replace(decision, gates=keeper.decision.gates)  # Those that it was promoted on.
-        keeper.evidence, keeper.spend = found.evidence, found.spend
+        keeper.evidence, keeper.mirror_hold = found.evidence, found.mirror_hold
+        metrics.SHADOW_SPEND.set(found.spend.usd)
         keeper.save(structs.replace(keeper.state, rollout=found.rollout))
         if decision.event:
             keeper.commit(decision, "controller")

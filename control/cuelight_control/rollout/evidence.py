@@ -42,9 +42,8 @@ class Census:
     with_id: int = 0  # Requests that name their conversation.
     top_three: int = 0  # Requests of its three largest clusters.
     p95_ms: dict[str, float | None] = field(default_factory=dict)
-    subjects: dict[str, int] = field(
-        default_factory=dict
-    )  # By gate: requests with a stream, schema or tools.
+    # By gate: requests with a stream, schema or tools.
+    subjects: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

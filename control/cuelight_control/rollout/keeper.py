@@ -14,7 +14,8 @@ from cuelight_control.rollout import metrics
 from cuelight_control.rollout.decide import Decision
 from cuelight_control.rollout.evidence import Evidence
 from cuelight_control.rollout.ledger import Entry, Ledger
-from cuelight_control.rollout.plans import ShadowSpend, plan_for
+from cuelight_control.rollout.mirroring import HOLD_WARNINGS
+from cuelight_control.rollout.plans import plan_for
 from cuelight_control.rollout.state import Event, Rollout, State, apply, begin
 from cuelight_control.rollout.status import Refusal, Status, stage_of, status_of
 from cuelight_core.clock import now_ms
@@ -37,7 +38,7 @@ class Keeper:
         for last in ledger.entries(limit=1):
             self.decision = Decision(last.event, last.reason, last.gate, last.gates, examples=last.examples)
         self.evidence = Evidence()
-        self.spend = ShadowSpend()
+        self.mirror_hold = ""
         self.notice = ""  # Why the config's candidate has not started.
         self.refused: Refusal | None = None
         self.trouble = ""
@@ -135,7 +136,7 @@ class Keeper:
             self.write(structs.replace(self.state, recovered=True))
 
     def publish(self) -> None:
-        plan = plan_for(self.state, self.settings, self.spend, self.is_blind)
+        plan = plan_for(self.state, self.settings, self.mirror_hold, self.is_blind)
         if plan != structs.replace(self._plan, version=0):
             # From the clock, so that it also rises past versions that a lost or unwritable state forgot.
             version = max(self._plan.version + 1, self.state.version + 1, now_ms() // 1000)
@@ -147,7 +148,6 @@ class Keeper:
         self._publish(self._plan)
         metrics.export(self.status())
         metrics.STALE.set(self._is_withdrawn)
-        metrics.SHADOW_SPEND.set(self.spend.usd)
 
     @property
     def _is_withdrawn(self) -> bool:
@@ -160,7 +160,7 @@ class Keeper:
             reason = f"Holding, with all traffic on the baseline, while evidence is stale: {cause}."
             decision = replace(decision, reason=reason, requests_remaining=None)
         if self._plan.trial and self._plan.trial.mirror_hold:
-            warnings.append("The shadow's daily budget is spent; mirroring resumes at midnight UTC.")
+            warnings.append(HOLD_WARNINGS[self._plan.trial.mirror_hold])
         decision = replace(decision, warnings=(*decision.warnings, *warnings))
         status = status_of(
             self.state, self._plan, decision, self.evidence, self.settings.min_stage_seconds, now_ms()

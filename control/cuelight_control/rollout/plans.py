@@ -1,12 +1,8 @@
 """What relays are told to do in a given state."""
 
-from msgspec import Struct
-
 from cuelight_control.rollout.state import Rollout, State
-from cuelight_core.clock import start_of_day_ms
 from cuelight_core.config.rollout import RolloutConfig
-from cuelight_core.routing.plan import Mirror, Plan, Trial
-from cuelight_core.store import Store
+from cuelight_core.routing.plan import Plan, Trial
 
 # A deadline is for a candidate that hangs. One that is merely slow is the latency gate's to find.
 _DEADLINE_IN_P99S = 5
@@ -14,30 +10,8 @@ _LEAST_DEADLINE_SECONDS = 5
 _BLIND_DEADLINE_SECONDS = 300
 _REQUESTS_FOR_A_DEADLINE = 20
 
-# Without FINAL: a row that arrived twice only stops mirroring a little early.
-_SHADOW_SPEND = """
-    SELECT sum(ifNull(cost_usd, 0)) AS usd,
-        sumIf(ifNull(input_tokens, 0) + ifNull(output_tokens, 0), cost_usd IS NULL) AS unpriced_tokens
-    FROM exchanges WHERE at_ms >= {day:Int64} AND arm = 'candidate' AND notEmpty(shadow_of)
-"""
 
-
-class ShadowSpend(Struct, frozen=True):
-    usd: float = 0
-    unpriced_tokens: int = 0
-
-    def exhausts(self, settings: RolloutConfig) -> bool:
-        return (
-            self.usd >= settings.shadow_daily_budget_usd
-            or self.unpriced_tokens > settings.shadow_daily_budget_tokens
-        )
-
-
-def read_shadow_spend(store: Store, now_ms: int) -> ShadowSpend:
-    return store.select(ShadowSpend, _SHADOW_SPEND, day=start_of_day_ms(now_ms))[0]
-
-
-def plan_for(state: State, settings: RolloutConfig, spend: ShadowSpend, is_blind: bool) -> Plan:
+def plan_for(state: State, settings: RolloutConfig, mirror_hold: str, is_blind: bool) -> Plan:
     """The plan, without its version. With no evidence to go by, nothing is on trial."""
     rollout = state.rollout
     if rollout is None or not rollout.on_trial or is_blind:
@@ -49,7 +23,7 @@ def plan_for(state: State, settings: RolloutConfig, spend: ShadowSpend, is_blind
         patch=rollout.patch,
         share=rollout.share,
         shadow_rate=settings.shadow_rate if rollout.in_shadow else 0,
-        mirror_hold=Mirror.BUDGET if rollout.in_shadow and spend.exhausts(settings) else "",
+        mirror_hold=mirror_hold if rollout.in_shadow else "",
         stream_deadline_seconds=settings.stream_deadline_seconds
         or _deadline(rollout, "first_token", reference.stream_p99_ms),
         plain_deadline_seconds=settings.plain_deadline_seconds

@@ -70,6 +70,7 @@ class _Tally(Struct):
     reason: str
     requests: int
     shadows: int
+    latest_ms: int
 
 
 class _Outcome(Struct):
@@ -151,13 +152,30 @@ class StageReader:
         sql = f"SELECT {column} AS example {rows.sql} ORDER BY {order} DESC LIMIT 3"
         return tuple(row["example"] for row in self.store.select(dict[str, str], sql, **rows.parameters))
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether every row of the stage is old enough to count for all that it ever will."""
+        latest_ms = max((tally.latest_ms for tally in self._tallies), default=0)
+        return latest_ms <= min(self._settled_ms, self._landed_ms)
+
+    @property
+    def _settled_ms(self) -> int:
+        return self.now_ms - round(self.config.rollout.settle_seconds * 1000)
+
+    @property
+    def _landed_ms(self) -> int:
+        """A slower arm has more requests in flight, which must not look like a wrong split."""
+        settings, p95_ms = self.config.rollout, self.rollout.reference.p95_ms.get("latency", 60_000)
+        deadline = max(settings.stream_deadline_seconds or 0, settings.plain_deadline_seconds or 0)
+        return self.now_ms - round(_SHIPPING_MS + 10 * p95_ms + 1000 * deadline)
+
     def _stamped(self, table: str) -> Rows:
         return Rows(
             f"FROM {table} WHERE rollout = {{rollout:String}} AND at_ms >= {{since_ms:Int64}}",
             {
                 "rollout": self.rollout.id,
                 "since_ms": self.rollout.started_ms - CLOCK_SKEW_MS,
-                "settled_ms": self.now_ms - round(self.config.rollout.settle_seconds * 1000),
+                "settled_ms": self._settled_ms,
             },
         )
 
@@ -177,7 +195,8 @@ class StageReader:
         rows = self._stage("exchanges")
         is_shadow = IS_CANDIDATE if self.rollout.in_shadow else "false"
         sql = f"""
-            SELECT ineligible_reason AS reason, countIf({is_shadow}) AS shadows, count() - shadows AS requests
+            SELECT ineligible_reason AS reason, countIf({is_shadow}) AS shadows,
+                count() - shadows AS requests, max(at_ms) AS latest_ms
             {rows.sql} GROUP BY reason
         """
         return self.store.select(_Tally, sql, **rows.parameters)
@@ -212,13 +231,9 @@ class StageReader:
     @cached_property
     def _census(self) -> tuple[Census, Census]:
         sql = f"{_CENSUS} {self._rows.sql} GROUP BY is_candidate"
-        # A slower arm has more requests in flight, which must not look like a wrong split.
-        settings, p95_ms = self.config.rollout, self.rollout.reference.p95_ms.get("latency", 60_000)
-        deadline = max(settings.stream_deadline_seconds or 0, settings.plain_deadline_seconds or 0)
-        landed_ms = self.now_ms - round(_SHIPPING_MS + 10 * p95_ms + 1000 * deadline)
         parameters = self._rows.parameters | {
             "previous_share": self.rollout.previous_share,
-            "landed_ms": landed_ms,
+            "landed_ms": self._landed_ms,
         }
         arms = {arm.is_candidate: arm for arm in self.store.select(_ArmCensus, sql, **parameters)}
         return arms.get(False, Census()), arms.get(True, Census())

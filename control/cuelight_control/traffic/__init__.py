@@ -16,7 +16,7 @@ from cuelight_control.traffic.slices import (
     read_series,
     read_slices,
 )
-from cuelight_control.traffic.summary import Summary, Totals
+from cuelight_control.traffic.summary import Summary, summary_of
 
 __all__ = [
     "Dimension",
@@ -28,7 +28,6 @@ __all__ = [
     "Slices",
     "Slicing",
     "Summary",
-    "Totals",
     "list_exchanges",
     "read_conversation",
     "read_conversations",
@@ -36,4 +35,5 @@ __all__ = [
     "read_panorama",
     "read_series",
     "read_slices",
+    "summary_of",
 ]

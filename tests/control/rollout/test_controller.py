@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sqlite3
+from unittest.mock import patch
 
 import pytest
 from prometheus_client import REGISTRY
@@ -12,14 +13,15 @@ from cuelight_control.rollout.ledger import FILE_NAME
 from cuelight_core.clock import now_ms
 from cuelight_core.errors import UserError
 from cuelight_core.queue.drops import Drop
+from cuelight_core.rate_limits import RateLimit
 from cuelight_core.tasks import spawn
-from tests.control.rollout.traffic import sometimes
+from tests.control.rollout.traffic import gate, sometimes
 
 CANARY = {"stages": [50, 100]}
 
 
 def names(patches):
-    return [patch.name for patch in patches]
+    return [each.name for each in patches]
 
 
 def promote(app):
@@ -200,6 +202,31 @@ def test_mirroring_stops_when_its_budget_is_spent(rig, fields):
     assert app.trial.mirror_hold == "budget"
 
 
+def test_a_429_to_the_judge_holds_mirroring_to_the_same_origin(rig, monkeypatch):
+    app, until_ms = rig(), now_ms() + 60_000
+    app.store.insert("rate_limits", [RateLimit("https://elsewhere.example", until_ms)])
+    assert (app.step().warnings, app.trial.mirror_hold) == ((), "")
+    app.store.insert("rate_limits", [RateLimit("http://127.0.0.1:9", until_ms)])
+    assert "429" in app.step().warnings[0]
+    assert app.trial.mirror_hold == "rate_limited"
+    monkeypatch.setattr(controller, "now_ms", lambda: until_ms)
+    assert (app.step().warnings, app.trial.mirror_hold) == ((), "")
+
+
+def test_a_quiet_store_is_read_again_only_until_its_rows_have_settled(rig, monkeypatch):
+    app = rig(**CANARY, settle_seconds=300)
+    app.to_canary()
+    app.send(100)
+    assert gate(app.step(), "rephrase").candidate is None
+    monkeypatch.setattr(controller, "now_ms", lambda: now_ms() + 400_000)
+    assert gate(app.step(2), "rephrase").candidate == 0
+
+    with patch.object(app.store, "select", wraps=app.store.select) as select:
+        assert (app.step().requests, select.call_count) == (100, 1)
+    app.send(1)
+    assert app.step().requests == 101
+
+
 @pytest.mark.parametrize("fault", ["store", "backlog", "drops"])
 def test_stale_evidence_holds_and_then_withdraws_the_trial(rig, monkeypatch, fault):
     backlog = [0]
@@ -349,7 +376,7 @@ def test_the_plan_is_repeated_between_checks(rig, monkeypatch):
     [(None, "warming"), ("2 of 9 fail", "rolled_back"), (OSError("gone"), "inconclusive")],
 )
 def test_the_regression_cases_come_first(rig, outcome, state):
-    async def evaluate(config, baseline, patch):
+    async def evaluate(config, baseline, candidate):
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -362,7 +389,7 @@ def test_the_regression_cases_come_first(rig, outcome, state):
 def test_a_rollback_stops_the_regression_cases(rig):
     asked = []
 
-    async def evaluate(config, baseline, patch):
+    async def evaluate(config, baseline, candidate):
         app.act("rollback")
         for call in range(100):
             asked.append(call)

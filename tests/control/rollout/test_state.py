@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuelight_control.rollout.gates import terms_of
-from cuelight_control.rollout.plans import ShadowSpend, plan_for
+from cuelight_control.rollout.plans import plan_for
 from cuelight_control.rollout.state import ACTIVE, Event, Phase, State, apply, begin, new_rollout
 from cuelight_core.config.rollout import RolloutConfig
 from cuelight_core.routing.plan import Patch
@@ -26,7 +26,7 @@ def test_any_run_of_events_keeps_the_plan_safe(stages, events):
             state = apply(state, state.rollout.step_up if event is Event.ADVANCE else event, now_ms)
         if state.phase in (Phase.ROLLED_BACK, Phase.INCONCLUSIVE):
             ended.add(state.rollout.patch.name)
-        plan = plan_for(state, settings, ShadowSpend(), is_blind=False)
+        plan = plan_for(state, settings, mirror_hold="", is_blind=False)
         served = [*plan.baseline, *([plan.trial.patch] if plan.trial else [])]
         names = [patch.name for patch in served]
         assert ended.isdisjoint(names)

@@ -1,0 +1,116 @@
+"""Calls, pages and commands, against a real `cuelight serve`."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from benchmarks.admin.month import PEOPLE, config_text
+from benchmarks.admin.timing import Row, timed
+from cuelight_cli.scripted import Reply, scripted_app, serving
+from cuelight_core.calibration import calibrate
+from cuelight_core.records.score import Mode
+from tests.support.command import cuelight
+from tests.support.sidecar import Sidecar
+from tests.support.waiting import eventually
+
+CALLS = """
+    /metrics /api/summary /api/rollout /api/rollout/verdict /api/rollout/log /api/rollout/funnel
+    /api/rollout/report /api/traffic?by=model&since=24h /api/traffic?by=model
+    /api/traffic/series?by=tag&since=24h /api/traffic/series?by=tag /api/exchanges
+    /api/exchanges?signal=empty /api/exchanges?verdict=fail /api/exchanges?text=absent
+    /api/exchanges?user={user} /api/exchanges/{id} /api/conversations/{conversation} /api/judge
+    /api/judge/pairs /api/labels /api/labels/next /api/labels/items/{item} /api/cases /api/cases/stored
+    /api/cases/golden /api/queue /api/queue/dead
+""".split()  # noqa: SIM905
+PAGES = """
+    / /?since=30d /outcomes /outcomes?since=30d /rollout /rollout/evidence /rollout/report /compare /exchanges
+    /exchanges/{id} /exchanges/conversation/{conversation} /review /review?mode=pairwise /cases
+    /cases/case?id=r-7
+""".split()  # noqa: SIM905
+VERBS = (
+    *("rollout status", "rollout log", "rollout pause", "rollout resume", "report", "traffic"),
+    *("label --json", "queue status", "queue dead", "queue replay --all"),
+)
+_IDLE_SECONDS = 10
+
+
+def api(sidecar: Sidecar) -> Iterator[Row]:
+    yield from _gets(sidecar, CALLS)
+
+    def store_a_request() -> None:
+        sidecar.record(sidecar.chat())
+
+    yield timed("`/api/summary`, after a new request", partial(sidecar.api, "summary"), store_a_request)
+    item = sidecar.api("labels/next")[0]["id"]
+    run = {"judge_model": "another", "rubric_hash": "r2", "oldest_label_ms": 0}
+    for method, path, body in (
+        ("POST", "/api/labels", {"id": item, "label": "pass"}),
+        ("POST", "/api/cases", {"exchange": item}),
+        ("PATCH", "/api/cases/r-7", {"must": ["road"]}),
+        ("POST", "/api/judge/calibrations", run | {"calibration": vars(calibrate(Mode.POINTWISE, []))}),
+    ):
+        yield timed(f"`{method} {path}`", partial(_send, sidecar, method, path, body))
+    dismiss = partial(_send, sidecar, "DELETE", f"/api/cases/{_last_case(sidecar)}")
+    yield timed("`DELETE /api/cases/ID`", dismiss, repeats=1)
+
+
+def pages(sidecar: Sidecar) -> Iterator[Row]:
+    return _gets(sidecar, PAGES)
+
+
+def verbs(sidecar: Sidecar) -> Iterator[Row]:
+    for verb in VERBS:
+        yield timed(f"`cuelight {verb}`", partial(_run, sidecar, *verb.split()))
+
+
+def erase(sidecar: Sidecar) -> Iterator[Row]:
+    person = next(each for each in PEOPLE if sidecar.api("exchanges", user=each)["exchanges"])
+    for name, user in (("nobody", "nobody"), ("a person with ten conversations", person)):
+        yield timed(f"`cuelight erase`, {name}", partial(_run, sidecar, "erase", "--user", user), repeats=1)
+
+
+def idle(sidecar: Sidecar) -> Iterator[Row]:
+    [background] = sidecar.children("background")
+    time.sleep(_IDLE_SECONDS / 2)  # The jobs' first runs.
+    before = sum(background.cpu_times()[:2])
+    time.sleep(_IDLE_SECONDS)
+    share = (sum(background.cpu_times()[:2]) - before) / _IDLE_SECONDS
+    yield Row("The background process with no traffic, CPU", f"{share:.1%}")
+
+
+def serve_and_time(part: Callable[[Sidecar], Iterator[Row]], folder: Path) -> list[Row]:
+    with ExitStack() as stack:
+        model_url = stack.enter_context(serving(scripted_app(lambda call: Reply("On its way.")))) + "/v1"
+        sidecar = Sidecar(folder, config_text(model_url))
+        stack.callback(sidecar.kill)
+        sidecar.start()
+        eventually(lambda: sidecar.api("rollout")["requests"])  # The first check has ended.
+        rows = list(part(sidecar))
+        [background] = sidecar.children("background")
+        peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{background.pid}/status").read_text())[0])
+        sidecar.stop()
+    return [*rows, Row("Peak memory of the background process", f"{peak_kib / 1024:,.0f} MiB")]
+
+
+def _gets(sidecar: Sidecar, paths: list[str]) -> Iterator[Row]:
+    shadow = sidecar.api("exchanges", shadows=True, until="5d", limit=1)["exchanges"][0]
+    names = {"id": shadow["shadow_of"], "conversation": shadow["conversation"], "user": PEOPLE[-1]}
+    names["item"] = shadow["id"]
+    for path in paths:
+        yield timed(f"`{path}`", partial(_send, sidecar, "GET", path.format(**names)))
+
+
+def _last_case(sidecar: Sidecar) -> str:
+    return sidecar.api("cases", offset=sidecar.api("cases")["total"] - 1)["cases"][0]["case"]["id"]
+
+
+def _send(sidecar: Sidecar, method: str, path: str, body: object = None) -> None:
+    sidecar.admin.request(method, path, json=body).raise_for_status()
+
+
+def _run(sidecar: Sidecar, *arguments: str) -> None:
+    done = cuelight(*arguments, "--admin-url", sidecar.admin_url)
+    assert done.returncode == 0, done.stderr
