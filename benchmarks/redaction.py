@@ -13,32 +13,14 @@ from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.privacy import Redactor
 
 HOSTILE = [
-    "1",
-    "1 ",
-    "+1",
-    "+44 20 ",
-    "a@",
-    "a.",
-    "a@b.c ",
-    "\\",
-    "\\u0040",
-    "%40",
-    "eyJ",
-    "sk-",
-    "://a:",
-    "2001:",
+    *("1", "1 ", "+1", "+44 20 ", "0170 ", "4111 ", "DE00 0000 "),
+    *("a@", "a.", "a@b.c ", "2001:", "1.1.1.11 "),
+    *("\\", "\\u0040", "%40"),
+    *("eyJ", "sk-", "://a:", "Bearer ", "-----BEGIN PRIVATE KEY-----\n"),
+    *('password="', "password=", "key=a", "key=\\\"'"),
+    *("A" * 63 + "\n", "data:a/b;base64,"),
 ]
-HOSTILE += [
-    'password="',
-    "password=",
-    "key=a",
-    "key=\\\"'",
-    "Bearer ",
-    "DE00 0000 ",
-    "A" * 63 + "\n",
-    "1.1.1.11 ",
-]
-HOSTILE += ["-----BEGIN PRIVATE KEY-----\n", "data:a/b;base64,", "0170 ", "4111 "]
+LONG_CHARACTERS = (100_000, 1_000_000)
 
 
 def strings(value: object) -> Iterator[str]:
@@ -56,31 +38,40 @@ def cpu_seconds(redactor: Redactor, texts: list[str]) -> float:
     return time.process_time() - before
 
 
+def report_file(file: Path, *, show: bool) -> None:
+    rows = map(json.loads, file.read_bytes().splitlines())
+    texts = sorted({text for row in rows for text in strings(row) if " " in text})
+    redactor, kilobytes = Redactor(PrivacyConfig(), b"secret"), sum(map(len, texts)) / 1000
+    first, again = (cpu_seconds(redactor, texts) / kilobytes * 1e6 for _ in range(2))
+    changed = [(text, redacted) for text in texts if (redacted := redactor.text(text)) != text]
+    print(f"{file.name}: {len(changed)} of {len(texts):,} changed; {first:.0f} us a KB, {again:.1f} again")
+    joined = "\n".join(texts)
+    for size in LONG_CHARACTERS:
+        long = (joined * (size // len(joined) + 1))[:size]
+        print(f"    as one text of {size // 1000:,} KB: {cpu_seconds(redactor, [long]) * 1000:.1f} ms")
+    for text, redacted in changed if show else ():
+        at = next(at for at in range(len(text)) if text[at] != redacted[at : at + 1])
+        print(f"    {text[max(at - 30, 0) : at]!r} {text[at : at + 30]!r} -> {redacted[at : at + 20]!r}")
+
+
+def report_hostile() -> None:
+    for unit in HOSTILE:
+        redactor = Redactor(PrivacyConfig(), b"secret")
+        small, large = (cpu_seconds(redactor, [unit * (size // len(unit))]) for size in (10_000, 100_000))
+        print(f"{unit[:30]!r:<36}10 KB {small * 1000:>7.1f} ms   100 KB {large * 1000:>8.1f} ms", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--show", action="store_true", help="Print the first change in each text.")
     arguments = parser.parse_args()
-    Redactor(PrivacyConfig(), b"warm").text(
-        "+49 30 901820, 030 9018200, 415 555 2671, DE89370400440532013000"
-    )
+    needs_late_imports = "+49 30 901820, 030 9018200, 415 555 2671, DE89370400440532013000"
+    Redactor(PrivacyConfig(), b"warm").text(needs_late_imports)
     for file in arguments.files:
-        rows = map(json.loads, file.read_bytes().splitlines())
-        texts = sorted({text for row in rows for text in strings(row) if " " in text})
-        redactor, kilobytes = Redactor(PrivacyConfig(), b"secret"), sum(map(len, texts)) / 1000
-        first, again = (cpu_seconds(redactor, texts) / kilobytes * 1e6 for _ in range(2))
-        changed = [(text, redacted) for text in texts if (redacted := redactor.text(text)) != text]
-        print(
-            f"{file.name}: {len(changed)} of {len(texts):,} changed;",
-            f"{first:.0f} us a KB, {again:.1f} again",
-        )
-        for text, redacted in changed if arguments.show else ():
-            at = next(at for at in range(len(text)) if text[at] != redacted[at : at + 1])
-            print(f"    {text[max(at - 30, 0) : at]!r} {text[at : at + 30]!r} -> {redacted[at : at + 20]!r}")
-    for unit in HOSTILE if not arguments.files else ():
-        redactor = Redactor(PrivacyConfig(), b"secret")
-        small, large = (cpu_seconds(redactor, [unit * (size // len(unit))]) for size in (10_000, 100_000))
-        print(f"{unit[:30]!r:<36}10 KB {small * 1000:>7.1f} ms   100 KB {large * 1000:>8.1f} ms", flush=True)
+        report_file(file, show=arguments.show)
+    if not arguments.files:
+        report_hostile()
 
 
 if __name__ == "__main__":

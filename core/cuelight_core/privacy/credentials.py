@@ -1,4 +1,4 @@
-"""Rules for secrets, and for media, which is dropped."""
+"""Rules for secrets."""
 
 import re
 
@@ -119,21 +119,7 @@ def swap_query_values(message: str, stand_ins: StandIns) -> str:
     )
 
 
-def _media(match: re.Match[str], _: StandIns) -> Swap:
-    return Swap(*match.span(), f"[{match[1] if match[1] in ('image', 'audio', 'video') else 'file'}]")
-
-
-def _blob(match: re.Match[str], _: StandIns) -> Swap:
-    is_encoded = all(re.search(kind, match[0]) for kind in ("[g-z]", "[G-Z]", "[0-9]"))
-    return Swap(*match.span(), "[base64]" if is_encoded else match[0])
-
-
 RULES = (
-    Rule(
-        ";base64,",
-        r"data:(\w{1,20})/[\w.+;=-]{1,100};base64,(?:[\w+/=-]++(?:\r?\n(?=[\w+/=]{40}))?)++",
-        _media,
-    ),
     Rule(
         "PRIVATE KEY",
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s{0,99}+"
@@ -169,11 +155,6 @@ RULES = (
         rf"""(?i)(?:{_PASSWORD}|{_KEY}|(?P<maybe>{_MAYBE_KEY}))(?P<closed>\\{{0,7}}["'])?"""
         rf"""(?P<assigned>{_ASSIGNED})(?P<quote>\\{{0,7}}["'])?""",
         _field,
-    ),
-    Rule(
-        r"[A-Za-z0-9+/]{64}",
-        r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{256,}+|(?:[A-Za-z0-9+/]{60,76}+\r?\n){4,}+[A-Za-z0-9+/]*+)=*+",
-        _blob,
     ),
     Rule(MARK, f"(?P<secret>{MARK}[a-z]++)", _found),
 )

@@ -153,11 +153,10 @@ RULES = (
     _digits(r"\d{17}[\dXx]", _id_of("cn.ric")),
     _digits(rf"\d{{14,19}}|\d{{4}}(?:{_GAP}\d{{4}}){{3}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}", _card),
     _digits(rf"\d{{4}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}", _card),
-    _digits(r"\d{3}-\d\d-\d{4}", _id_of(None)),  # A US social security number has no checksum.
-    _digits(
-        r"[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", _id_of(None), "[A-Z]"
-    ),  # Nor has a British one.
-    _digits(r"\d{3}-\d{3}-\d{3}[ -]\d\d", _id_of(None)),  # Russia's SNILS.
+    # These three go by their shape alone: the US social security number, the British NINO, Russia's SNILS.
+    _digits(r"\d{3}-\d\d-\d{4}", _id_of(None)),
+    _digits(r"[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", _id_of(None), "[A-Z]"),
+    _digits(r"\d{3}-\d{3}-\d{3}[ -]\d\d", _id_of(None)),
     _digits(r"\d{12}", _id_of("ru.inn")),
     _digits(r"\d{6} ?/ ?\d{3,4}", _id_of("cz.rc")),
     _digits(r"\d\d ?\d{3} ?\d{3} ?\d{3}", _id_of("de.idnr")),

@@ -1,13 +1,14 @@
 """Redacts a string, or every string of a dialog."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from cuelight_core.config.privacy import PrivacyConfig
-from cuelight_core.privacy import addresses, credentials, numbers
+from cuelight_core.privacy import addresses, credentials, media, numbers
 from cuelight_core.privacy.escapes import BACKSLASH, EITHER, PERCENT, swap_through
-from cuelight_core.privacy.rules import Budget, OverBudget, Scanner
+from cuelight_core.privacy.rules import Budget, OverBudget, Rule, Scanner
 from cuelight_core.privacy.stand_ins import StandIns
 from cuelight_core.privacy.walk import edit_answer, edit_prompt
 from cuelight_core.records.dialog import Answer, Dialog
@@ -25,8 +26,10 @@ class Redactor:
 
     def __init__(self, config: PrivacyConfig, secret: bytes) -> None:
         self._stand_ins = stand_ins = StandIns(secret)
-        personal = (*addresses.RULES, *numbers.RULES) if config.redact else ()
-        self._scanner = Scanner((*credentials.RULES, *personal), stand_ins)
+        families: list[Sequence[Rule]] = [credentials.RULES, media.RULES]
+        if config.redact:
+            families = [(*credentials.RULES, *addresses.RULES), media.RULES, numbers.RULES]
+        self._scanner = Scanner(families, stand_ins)
         self._own = None
         if config.redact and (config.patterns or config.presidio):
             from cuelight_core.privacy.own import OwnRecognisers

@@ -1,6 +1,9 @@
+import base64
 import json
+import random
 import re
 import sys
+import textwrap
 from urllib.parse import quote
 
 import msgspec
@@ -14,6 +17,7 @@ from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.errors import UserError
 from cuelight_core.privacy import Redactor
 from cuelight_core.privacy.redactor import WITHHELD
+from cuelight_core.privacy.rules import _STRETCH_CHARS
 from cuelight_core.records.dialog import Answer, Api, Dialog, Message, Prompt, Tool, ToolCall
 from tests.support.corpus import corpus_rows
 
@@ -111,6 +115,20 @@ def test_escapes_hide_nothing_and_json_stays_valid(planted):
     inner = json.dumps({"note": f"line\n{unmarked(planted)}\tend"}).replace("@", "\\u0040")
     assert_gone(planted, json.loads(redact(inner))["note"])
     assert_gone(planted, json.loads(json.loads(redact(json.dumps([inner])))[0])["note"])
+
+
+@pytest.mark.parametrize("planted", PLANTED)
+def test_a_value_is_found_wherever_a_long_text_is_cut_into_stretches(planted):
+    value, filler = unmarked(planted), "and so on, " * 700
+    for place in range(_STRETCH_CHARS - min(len(value), 90) - 2, _STRETCH_CHARS + 2, 3):
+        before = filler[:place] + " "
+        assert redact(f"{before}{value}\n{filler}") == before + redact(f"{value}\nand") + filler[3:]
+
+
+@pytest.mark.parametrize("width", [60, 64, 76])
+def test_base64_is_dropped_at_any_usual_line_width_and_any_length(width):
+    encoded = base64.b64encode(random.Random(1).randbytes(30_000)).decode()
+    assert redact("Here:\n" + "\n".join(textwrap.wrap(encoded, width))) == "Here:\n[base64]"
 
 
 @pytest.mark.parametrize("text", HARMLESS)

@@ -1,0 +1,29 @@
+"""Rules for media, which is dropped."""
+
+import re
+
+from cuelight_core.privacy.rules import Rule, Swap
+from cuelight_core.privacy.stand_ins import StandIns
+
+
+def _media(match: re.Match[str], _: StandIns) -> Swap:
+    return Swap(*match.span(), f"[{match[1] if match[1] in ('image', 'audio', 'video') else 'file'}]")
+
+
+def _blob(match: re.Match[str], _: StandIns) -> Swap:
+    is_encoded = all(re.search(kind, match[0]) for kind in ("[g-z]", "[G-Z]", "[0-9]"))
+    return Swap(*match.span(), "[base64]" if is_encoded else match[0])
+
+
+RULES = (
+    Rule(
+        ";base64,",
+        r"data:(\w{1,20})/[\w.+;=-]{1,100};base64,(?:[\w+/=-]++(?:\r?\n(?=[\w+/=]{40}))?)++",
+        _media,
+    ),
+    Rule(
+        r"[A-Za-z0-9+/]{60}",
+        r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{256,}+|(?:[A-Za-z0-9+/]{60,76}+\r?\n){4,}+[A-Za-z0-9+/]*+)=*+",
+        _blob,
+    ),
+)
