@@ -22,6 +22,7 @@ class Reader(Generic[T]):
     """Decodes to a shape whose fields all have defaults. A field of the wrong type takes its default."""
 
     def __init__(self, shape: type[T]) -> None:
+        self._shape = shape
         self._decoder = json.Decoder(shape, strict=False)
         self._type = inspect.type_info(shape)
 
@@ -40,7 +41,11 @@ class Reader(Generic[T]):
             return [value for value in map(self.read, documents) if value is not None]
 
     def convert(self, value: object) -> T | None:
-        return _fit(value, self._type) if isinstance(value, dict) else None
+        """As `read`, for JSON that is decoded already."""
+        try:
+            return convert(value, self._shape, strict=False)
+        except ValidationError:
+            return _fit(value, self._type) if isinstance(value, dict) else None
 
 
 def _untyped(data: bytes) -> object:
