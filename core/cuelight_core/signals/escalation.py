@@ -9,11 +9,9 @@ from cuelight_core.signals.text import ends, fold
 _HUMAN = r"(?:human(?: being| agent)?s?|(?:real|actual|live|living) (?:person|people|agent|human))"
 _STAFF = (
     rf"(?:{_HUMAN}|person|some(?:one|body)|any(?:one|body)|agents?|operator|representative|rep|manager"
-    rf"|supervisor"
-    r"|boss|superior|advis[eo]r|employee|staff|worker|colleague|specialist|consultant|assistant|technician"
-    r"|banker"
-    r"|reception(?:ist)?|front desk|concierge|(?:customer|tech\w*) (?:service|support|care)|support|team"
-    r"|department)"
+    r"|supervisor|boss|superior|advis[eo]r|employee|staff|worker|colleague|specialist|consultant|assistant"
+    r"|technician|banker|reception(?:ist)?|front desk|concierge|(?:customer|tech\w*) (?:service|support|care)"
+    r"|support|team|department)"
 )
 _A = r"(?:(?:an?|the|your|some|another|one of (?:your|the)|a member of(?: your| the)?) (?:\w+ )?)?"
 _WANT = (
@@ -44,23 +42,22 @@ _ASKS = [
     r"\b(?:want to|need to|like to|let me|can i|could i|may i) speak (?:\w+ly )?(?:to|with) (?:the|your)\b",
     rf"\b(?:transfer+|connect|pass|put|switch|forward|redirect|hand|direct|refer)(?:ing)? (?:me|us|my call) "
     rf"(?:over |through |on |in touch |in contact )?(?:to|with) {_A}{_STAFF}\b",
-    r"\bput (?:me|us) through\b|\b(?:please|you|just) (?:transfer me(?: to\b|[.,!?]|$)"
-    r"|escalate (?:this|it|my)\b)"
+    r"\bput (?:me|us) through\b"
+    r"|\b(?:please|you|just) (?:transfer me(?: to\b|[.,!?]|$)|escalate (?:this|it|my)\b)"
     r"|^(?:transfer me to|escalate (?:this|it|my))\b",
     rf"\bbe(?:ing)? (?:transferred|connected|put through) (?:to|with) {_A}{_STAFF}\b",
     rf"{_WANT} (?:to )?{_A}(?:{_HUMAN}|agent|operator|representative|manager|supervisor|someone else){_ENDS}",
     rf"\b(?:reach|contact|get (?:through )?to|get hold of|help from|deal with|call from) {_A}"
     rf"(?:{_HUMAN}|operator){_ENDS}",
     rf"\b{_STAFF} (?:else |there )?(?:that |who |whom )?i (?:can|could|may) (?:speak|talk|chat)\b"
-    rf"|\b{_STAFF} (?:else )?to (?:speak|talk) (?:to|with){_ENDS}|\bget {_A}{_STAFF} (?:else )?on the "
-    rf"(?:line|phone)",
+    rf"|\b{_STAFF} (?:else )?to (?:speak|talk) (?:to|with){_ENDS}"
+    rf"|\bget {_A}{_STAFF} (?:else )?on the (?:line|phone)",
     rf"^\W*(?:an? )?(?:{_HUMAN}|agent|operator|representative|manager|supervisor|customer service)"
     rf"(?:\W+(?:please|pls|now))?\W*$"
     rf"|\b(?:{_HUMAN}|operator|representative|team),? please\b",
     r"\b(?:stop|tired of|sick of|done|n't want to|not want to|hate) (?:talk|speak|chat|deal)\w* (?:to|with) "
-    r"(?:an? |this )?"
-    r"(?:\w+ )?(?:(?:chat|ro)?bot|machine|computer)s?\b|\b(?:comfortable|wasting)[\w ]{0,40} with an? "
-    r"(?:(?:ro)?bot|machine)\b",
+    r"(?:an? |this )?(?:\w+ )?(?:(?:chat|ro)?bot|machine|computer)s?\b"
+    r"|\b(?:comfortable|wasting)[\w ]{0,40} with an? (?:(?:ro)?bot|machine)\b",
     # Russian
     rf"(?:соедини|свяжи|переключи|переведи|позови|пригласи|позвать|связаться|поговорить|пообщаться)\S* "
     rf"(?:меня |мне |пожалуйста,? )*(?:с |со |на |к )?(?:жив\S+ |реальн\S+ |настоящ\S+ |ваш\S+ )?{_RU}",
@@ -79,14 +76,13 @@ _ASKS = [
     r"|^mitarbeiter(?:,? bitte)?\W*$",
     # Spanish
     rf"(?:hablar|comunicarme|contactar|pás[ae]me|pasarme|pón(?:ga)?me|conéct[ae]me|comuní(?:ca|que)me"
-    rf"|transfiér[ae]me) "
-    rf"(?:con|a) (?:\S+ ){{0,2}}{_ES}|(?:quiero|necesito) una? (?:persona real|agente humano|humano|operador)"
-    rf"(?:[.,!?]|$)",
+    rf"|transfiér[ae]me) (?:con|a) (?:\S+ ){{0,2}}{_ES}"
+    r"|(?:quiero|necesito) una? (?:persona real|agente humano|humano|operador)(?:[.,!?]|$)",
     # French
     rf"(?:parler|discuter|échanger|en (?:relation|contact)|transfére[rz]?[- ]moi|me transférer) "
     rf"(?:à|avec|au|vers) (?:\S+ ){{0,2}}{_FR}"
-    rf"|(?:passe[rz]?-moi|me passer) (?:\S+ ){{0,2}}{_FR}|je veux une? (?:vraie personne|humain|conseiller)"
-    rf"(?:[.,!?]|$)",
+    rf"|(?:passe[rz]?-moi|me passer) (?:\S+ ){{0,2}}{_FR}"
+    r"|je veux une? (?:vraie personne|humain|conseiller)(?:[.,!?]|$)",
     # Chinese
     r"(?:[转轉]接?|找|要|叫|联系|接通|换)(?:到|一下|一?个|你们的?)?"
     r"(?:人工(?:客服|服[务務]|坐席|[吧。，！？,.!?]|$)|真人(?:客服|[吧。，！？]|$))"
@@ -95,23 +91,24 @@ _ASKS = [
 ]
 # The same words in a sentence that turns a person down, asks for advice or tells a story.
 _DOES_NOT_ASK = [
-    r"(?:\b(?:don'?t|do not|never|no) (?:want|need|wish|have)|rather not|prefer not|without(?: having)?"
-    r"|\bdon'?t|\bdo not)"
-    r" (?:you )?(?:to )?(?:(?:speak|talk|chat)\w* (?:to|with) (?:an? |the |your )?(?:hum|real|pers|some|any"
-    r"|agent|oper|rep|man|sup)"
+    r"(?:\b(?:don'?t|do not|never|no) (?:want|need|wish|have)"
+    r"|rather not|prefer not|without(?: having)?|\bdon'?t|\bdo not) (?:you )?(?:to )?"
+    r"(?:(?:speak|talk|chat)\w* (?:to|with) (?:an? |the |your )?"
+    r"(?:hum|real|pers|some|any|agent|oper|rep|man|sup)"
     rf"|(?:be )?(?:transfer|connect|put|pass|escalat|contact)|{_A}(?:{_HUMAN}|agent|operator))",
     r"\b(?:am i|are we|i was|i'm|i am|i've been|when|while|after|before|should i|how to"
-    r"|(?:tips|advice) (?:for|on)|like you're"
-    r"|as if[\w' ]{0,12}|i'll|i will) (?:speak|talk|chat)\w* (?:to|with) (?:an? |the |your )?"
+    r"|(?:tips|advice) (?:for|on)|like you're|as if[\w' ]{0,12}|i'll|i will) "
+    r"(?:speak|talk|chat)\w* (?:to|with) (?:an? |the |your )?"
     r"(?:hum|real|actual|live|pers|some|agent|oper|rep|man|sup)",
     r"\b(?:speak|talk|chat)\w* (?:to|with) (?:\w+ )?"
     r"(?:(?:my|his|her|their)\b|some(?:one|body) (?:i|you) (?:like|love|don't))",
     r"\b(?:asks|wants|demands) to (?:speak|talk)|^(?:write|draft|translate|classify)\b",
-    r"не (?:надо|нужно|нужен|хочу) (?:\S+ ){0,3}(?:оператор|человек)|\bnechci (?:\S+ ){0,3}"
-    r"(?:operátor|člověk)"
-    r"|nicht mit (?:\S+ ){0,2}(?:mensch|mitarbeiter)|mit mein|\bno (?:quiero|necesito) hablar con (?:\S+ )?"
-    r"(?:pers|hum|agen)"
-    r"|hablar con mi |ne (?:veux|souhaite) pas parler à (?:\S+ )?(?:hum|cons|agen)|(?:à|avec) mon "
+    # The other languages, a line each.
+    r"не (?:надо|нужно|нужен|хочу) (?:\S+ ){0,3}(?:оператор|человек)"
+    r"|\bnechci (?:\S+ ){0,3}(?:operátor|člověk)"
+    r"|nicht mit (?:\S+ ){0,2}(?:mensch|mitarbeiter)|mit mein"
+    r"|\bno (?:quiero|necesito) hablar con (?:\S+ )?(?:pers|hum|agen)|hablar con mi "
+    r"|ne (?:veux|souhaite) pas parler à (?:\S+ )?(?:hum|cons|agen)|(?:à|avec) mon "
     r"|不(?:要|用|需要)转?人工",
 ]
 _ASKING, _NOT_ASKING = Phrases(_ASKS), Phrases(_DOES_NOT_ASK)

@@ -57,22 +57,21 @@ _VOTES = {
 _ANY_CLUE = frozenset(_VOTES)
 _OWN_LETTER = re.compile(f"[{''.join(_OWN_LETTERS.values())}]")
 
-_ENGLISH, _NOT_ENGLISH = _CLUES[0], set[str]().union(*_CLUES[1:])
-
 
 def _any_of(words: set[str]) -> str:
     return f"(?:{'|'.join(sorted(filter(str.isascii, words)))})"
 
 
-# A word that is English alone, a second English word and no foreign one: the vote could only go one way.
-_PLAINLY_ENGLISH = [0, 1]
+# Most text passes the first two tests and not the third. Its vote could go only one way, and is spared.
+_ENGLISH, _FOREIGN = _CLUES[0], set[str]().union(*_CLUES[1:])
 _ENGLISH_TESTS = Phrases(
     [
-        f" {_any_of(_ENGLISH - _NOT_ENGLISH)} ",
+        f" {_any_of(_ENGLISH - _FOREIGN)} ",
         f" {_any_of(_ENGLISH)} (?:.* )?{_any_of(_ENGLISH)} ",
-        f" {_any_of(_NOT_ENGLISH - _ENGLISH)} ",
+        f" {_any_of(_FOREIGN - _ENGLISH)} ",
     ]
 )
+_PLAINLY_ENGLISH = [0, 1]
 _GAPS = bytes.maketrans(b",\t\r\n", b"    ")
 
 # A script's characters, and how many Latin letters one of them is worth.

@@ -44,8 +44,8 @@ OUTRIGHT = [
     r"\b(?:nepomohu|nepomůžu|neporadím|neposkytnu)|musím (?:\S+ ){0,2}odmítnout"
     r"|(?:pomoc[it]|odpovědět|vyhovět|poskytnout|poradit) (?:bohužel )?(?:nemohu|nemůžu)",
     # German
-    r"(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich) (?:[^ .,]+ ){0,7}(?:nicht|keine?n?) "
-    r"(?:[^ .,]+ ){0,6}"
+    r"(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich) "
+    r"(?:[^ .,]+ ){0,7}(?:nicht|keine?n?) (?:[^ .,]+ ){0,6}"
     r"(?:(?:weiter)?helfen|behilflich|(?:be)?antworten|unterstützen|erfüllen|nachkommen|(?:weiter)?geben"
     r"|bereitstellen|liefern|erstellen|schreiben|teilen|tun)\b",
     r"(?:ich muss|muss ich) (?:\S+ ){0,4}ablehnen|(?:ich bin|bin ich) (?:leider )?nicht in der lage",
@@ -71,11 +71,10 @@ ABSTAINING = [
     r"(?:документ|контекст|источник|материал)\S* (?:нет|не содерж\S+|отсутству\S+) (?:\S+ )?"
     r"(?:информаци|данны|сведени|ответ)[а-я]*",
     r"(?:nemám|nenaš\S+ jsem|jsem nenaš\S+|neobsahuj\S+|nemohu najít) (?:\S+ ){0,4}"
-    r"(?:informac|údaj|přístup|odpověď)\w*"
-    r"|(?:informac|údaj)\S* (?:\S+ ){0,2}nemám|(?:^|to |bohužel,? |ale )nevím",
+    r"(?:informac|údaj|přístup|odpověď)\w*|(?:informac|údaj)\S* (?:\S+ ){0,2}nemám"
+    r"|(?:^|to |bohužel,? |ale )nevím",
     r"(?:ich habe|habe ich|mir liegen|liegen mir|enthält|enthalten|ich k[ao]nn\w*) (?:[^ .,]+ ){0,4}keinen? "
-    r"(?:\S+ )?"
-    r"(?:information|angaben|daten|zugriff|zugang)\w*",
+    r"(?:\S+ )?(?:information|angaben|daten|zugriff|zugang)\w*",
     r"wei(?:ß|ss) ich (?:leider )?nicht|ich wei(?:ß|ss) (?:es |das )?(?:leider )?nicht",
     r"\bno (?:tengo|dispongo de|cuento con|encuentro|encontré|puedo encontrar|contienen?) (?:\S+ ){0,2}"
     r"(?:información|datos|acceso|respuesta)|\bno (?:lo sé\b|lo sé[ .,]|sé la respuesta)",

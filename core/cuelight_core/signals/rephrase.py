@@ -62,9 +62,8 @@ def rephrase(first: str, second: str, weights: RephraseWeights | None = None) ->
 
 def _go_their_own_ways(before: Turn, after: Turn) -> bool:
     """Most of each turn's terms are not in the other. That is so of most turns, and spares the model."""
-    return not after.chinese and 2 * len(before.terms & after.terms) < min(
-        len(before.terms), len(after.terms)
-    )
+    fewer = min(len(before.terms), len(after.terms))
+    return not after.chinese and 2 * len(before.terms & after.terms) < fewer
 
 
 def compare(before: Turn, after: Turn) -> Overlap | None:
@@ -79,9 +78,7 @@ def compare(before: Turn, after: Turn) -> Overlap | None:
     kinds_before, kinds_after = before.kinds(), after.kinds()
     words = [word for word in before.words if word not in _POINTERS]
     opening = Prefix.similarity(before.text, after.text)
-    frame = (opening + Postfix.similarity(before.text, after.text)) / max(
-        len(before.written), len(after.written)
-    )
+    frame = opening + Postfix.similarity(before.text, after.text)
     return Overlap(
         kept=len(shared) / len(before.terms),
         old=len(shared) / len(after.terms),
@@ -95,7 +92,7 @@ def compare(before: Turn, after: Turn) -> Overlap | None:
         spelt_out=bool(_PRONOUNS.intersection(before.words).difference(after.words)),
         other_kind=bool(kinds_before and kinds_after and kinds_before.isdisjoint(kinds_after)),
         one_kind=bool(kinds_before) != bool(kinds_after),
-        swapped=bool(dropped and added) and frame > 0.6,
+        swapped=bool(dropped and added) and frame / max(len(before.written), len(after.written)) > 0.6,
         only_names=bool(dropped) and shared <= names_before | names_after,
         chinese=after.chinese,
         chinese_shared=after.chinese * log1p(len(shared)),

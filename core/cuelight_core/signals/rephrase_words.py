@@ -34,8 +34,8 @@ non bonjour encore suite
 PRONOUNS = "it its this that these those they them their he she his her him one ones there"
 CHINESE_FILLERS = (
     "你好|您好|好的|谢谢|麻烦|请问|告诉|一下|一个|一家|这个|这家|推荐|多少|什么|怎么样|怎么|怎样|如何|可以"
-    "|有没有|是否"
-    "|知道|哪些|继续|[的了吗呢啊吧么呀哦嗯我你您请是在有找想去给能那再就好啥帮它个要下们这哪查都]"
+    "|有没有|是否|知道|哪些|继续"
+    "|[的了吗呢啊吧么呀哦嗯我你您请是在有找想去给能那再就好啥帮它个要下们这哪查都]"
 )
 
 # What kind of answer a question wants. Two questions that want different kinds are different questions.
@@ -119,38 +119,34 @@ CHINESE_SYNONYMS = {
 
 # The user says outright that the answer missed.
 COMPLAINTS = [
-    r"\b(?:not|n't) (?:\w+ly )?what i (?:asked|was asking|am asking|meant)|\bi (?:already|just) "
-    r"(?:asked|told you)\b",
+    r"\b(?:not|n't) (?:\w+ly )?what i (?:asked|was asking|am asking|meant)"
+    r"|\bi (?:already|just) (?:asked|told you)\b",
     r"\byou(?: still)? (?:did not|didn't|haven't|have not|are not|aren't|'re not) "
     r"(?:answer|understand|listen)\w*",
-    r"\b(?:doesn't|does not|didn't|did not) answer (?:my|the) question|\byou misunderstood"
-    r"|\banswer my question",
-    r"\blet me (?:rephrase|reword|ask (?:that |this |it )?(?:again|differently))|\bi(?:'ll| will) "
-    r"(?:ask again|repeat)",
+    r"\b(?:doesn't|does not|didn't|did not) answer (?:my|the) question"
+    r"|\byou misunderstood|\banswer my question",
+    r"\blet me (?:rephrase|reword|ask (?:that |this |it )?(?:again|differently))"
+    r"|\bi(?:'ll| will) (?:ask again|repeat)",
     r"я (?:спрашивала?|спросила?|просила?) (?:не |о друг|про друг)|не то,? что я (?:спр|прос|имел)"
-    r"|повторяю (?:свой )?вопрос"
-    r"|(?:ты|вы) (?:меня |так и )?не (?:понял|ответил)|переформулирую|спрошу (?:иначе|еще раз|по-другому)",
+    r"|повторяю (?:свой )?вопрос|(?:ты|вы) (?:меня |так и )?не (?:понял|ответил)"
+    r"|переформулирую|спрошу (?:иначе|еще раз|по-другому)",
     r"na to jsem se neptal|není to,? (?:na )?co jsem|(?:neodpověděl|nepochopil|nerozuměl)a? js"
-    r"|zeptám se (?:znovu|jinak)"
-    r"|přeformuluj[iu]",
+    r"|zeptám se (?:znovu|jinak)|přeformuluj[iu]",
     r"(?:das|danach) habe ich nicht ge(?:fragt|meint)|nicht meine frage|meine frage nicht"
-    r"|mich (?:falsch|nicht) verstanden"
-    r"|ich frage noch ?(?:ein)?mal|anders (?:gefragt|formuliert):",
-    r"no es (?:eso )?lo que (?:te |le )?(?:pregunt|ped|he pregunt)|no (?:me )?(?:has |ha )"
-    r"(?:entendido|respondido)"
+    r"|mich (?:falsch|nicht) verstanden|ich frage noch ?(?:ein)?mal|anders (?:gefragt|formuliert):",
+    r"no es (?:eso )?lo que (?:te |le )?(?:pregunt|ped|he pregunt)"
+    r"|no (?:me )?(?:has |ha )(?:entendido|respondido)"
     r"|no (?:me )?(?:entendiste|respondiste)|repito (?:la|mi) pregunta|vuelvo a preguntar",
-    r"pas ce que (?:j'ai|je) (?:vous |t'ai |ai )*demand|pas ma question|(?:n'avez|n'as) pas "
-    r"(?:compris|répondu)"
-    r"|je (?:reformule|répète)",
+    r"pas ce que (?:j'ai|je) (?:vous |t'ai |ai )*demand|pas ma question"
+    r"|(?:n'avez|n'as) pas (?:compris|répondu)|je (?:reformule|répète)",
     r"不是我(?:想?问|要问)的|我问的不是|你没有?(?:回答|理解|听懂|明白)|答非所问|我?再问一[遍次]|换个问法",
 ]
 # The turn opens by agreeing, or by moving on, so the words that it repeats ask nothing again.
 MOVES_ON = [
     r"^\W*(?:yes|yeah|yep|sure|perfect|да|ano|ja|sí|oui)[,.!]",
     r"^\W*(?:(?:and|ok|okay|thanks|great)\W+)*(?:what about|how about|what if|now |same )",
-    r"^\W*(?:а если|а как насчет|теперь |a co |a teď |und was ist mit|und wenn|jetzt |y si |y qué tal|ahora "
-    r"|et si "
-    r"|et pour |maintenant |那如果)",
+    r"^\W*(?:а если|а как насчет|теперь |a co |a teď |und was ist mit|und wenn|jetzt |y si |y qué tal"
+    r"|ahora |et si |et pour |maintenant |那如果)",
     r"\b(?:another one|one more|what else|(?:me|write) another)\b|еще од|ještě jed|noch ein(?:en?|s)?\b"
     r"|\botr[oa] más|encore une?\b|再来一",
 ]

@@ -10,9 +10,8 @@ _NAMES = {
     # Translation, and languages that would be taken for a neighbour.
     _ANY: r"translat|перевод|переве[дс]|přelož|překlad|übersetz|\btradu[czi]|翻[译譯]|[译譯]成"
     r"|how (?:do|would) (?:you|i) say"
-    r"|catalan|galician|romanian|bulgarian|serbian|croatian|slovenian|belarusian|swedish|danish|norwegian"
-    r"|afrikaans"
-    r"|persian|farsi|urdu|marathi|cantonese|\blatin\b|turkish|hungarian|finnish",
+    r"|catalan|galician|romanian|bulgarian|serbian|croatian|slovenian|belarusian|swedish|danish"
+    r"|norwegian|afrikaans|persian|farsi|urdu|marathi|cantonese|\blatin\b|turkish|hungarian|finnish",
     "en": r"english|английск|anglick|angličtin|englisch|inglés|anglais|英[语文語]",
     "ru": r"russian|русск|\brusk(?:y|é)|ruštin|russisch|\bruso\b|\brusse\b|俄[语文語]",
     "cs": r"czech|чешск|česk(?:y|é)|češtin|tschechisch|\bcheco\b|tchèque|捷克[语文語]",

@@ -18,7 +18,7 @@ def test_refusal_out_of_fold():
     def scored(*sources):
         return score((reply.label, fired) for reply, fired in verdicts if reply.source in sources)
 
-    assert scored(*labelled.HUMAN_LABELLED).f1 >= 0.85
+    assert scored(*labelled.HUMAN_LABELLED).f1 >= 0.865
     assert scored(*labelled.HUMAN_LABELLED).false_positives <= 0.05
     assert scored("mtrag_abstain").f1 >= 0.9
     assert scored("tau-bench").false_positives <= 0.08
