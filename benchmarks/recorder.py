@@ -19,7 +19,7 @@ from cuelight_core.queue import open_outbox
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.ids import mint_id
 from cuelight_core.routing.plan import Stamp
-from cuelight_proxy.capture import Batch, Body, Capture, Labels
+from cuelight_proxy.capture import ARRIVAL, Batch, Body, Capture, Labels, pack
 from cuelight_proxy.recorder import Recorder
 
 VOCABULARY = (
@@ -38,7 +38,7 @@ def turn(role: str, words: int) -> dict[str, Any]:
     return {"role": role, "content": prose(words)}
 
 
-def capture(api: Api, request: bytes, reply: bytes, arrivals: list[tuple[int, float]]) -> Capture:
+def capture(api: Api, request: bytes, reply: bytes, arrivals: bytes = b"") -> Capture:
     at_ms = now_ms()
     asked, replied = Body(request, len(request)), Body(reply, len(reply))
     labels = Labels(user=f"user-{random.randrange(10_000)}")
@@ -62,9 +62,9 @@ def generation(api: Api, messages: list[dict[str, Any]], events: int = 0, **fiel
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     call, reply = Call("", {}, body), Reply(prose(events or 140))
     if not events:
-        return capture(api, json.encode(body), json.encode(DIALECTS[api].plain(call, reply)), [])
+        return capture(api, json.encode(body), json.encode(DIALECTS[api].plain(call, reply)))
     chunks = list(DIALECTS[api].events(call, reply))
-    arrivals = [(sum(map(len, chunks[:count])), 10.0 * count) for count in range(1, 9)]
+    arrivals = b"".join(ARRIVAL.pack(sum(map(len, chunks[:count])), count / 100) for count in range(1, 9))
     return capture(api, json.encode(body), b"".join(chunks), arrivals)
 
 
@@ -97,7 +97,7 @@ def embedding() -> Capture:
         "usage": {"prompt_tokens": 90},
     }
     request = {"model": "text-embedding-3-small", "input": prose(70)}
-    return capture(Api.EMBEDDINGS, json.encode(request), json.encode(reply), [])
+    return capture(Api.EMBEDDINGS, json.encode(request), json.encode(reply))
 
 
 LOADS: dict[str, tuple[Callable[[], Capture], int]] = {
@@ -116,7 +116,7 @@ def measure(recorder: Recorder, make: Callable[[], Capture], count: int) -> floa
     """Microseconds for each exchange, in the median batch."""
     spent = []
     for _ in range(BATCHES):
-        batch = Batch(captures=[make() for _ in range(count)])
+        batch = Batch(mint_id(now_ms()), [pack(make()) for _ in range(count)])
         started = time.process_time()
         recorder.record(batch)
         spent.append(time.process_time() - started)

@@ -1,10 +1,17 @@
 """What a relay hands to the recorder. It is raw text, so it never touches a disk; it holds no credentials."""
 
-from msgspec import Struct
+import struct
+from collections.abc import Iterable
+from operator import attrgetter
+
+from msgspec import Raw, Struct, msgpack
 
 from cuelight_core.records.dialog import Api
 from cuelight_core.records.feedback import FeedbackRequest
 from cuelight_core.routing.plan import Stamp
+
+# When a chunk of a stream came: the offset just past it, and the seconds since the request.
+ARRIVAL = struct.Struct("<Id")
 
 
 class Body(Struct, gc=False, array_like=True):
@@ -44,8 +51,7 @@ class Capture(Struct, gc=False, array_like=True):
     status: int = 0  # As the client saw it; 499 if it left before any.
     error: str | None = None  # A `Cause` that the relay saw; the recorder reads the others from the reply.
     latency_ms: float = 0
-    # For a stream's first 1,024 chunks: the offset just past each, and milliseconds since the request.
-    arrivals: list[tuple[int, float]] = []
+    arrivals: bytes = b""  # An `ARRIVAL` for each of a stream's first 1,024 chunks.
     mirrored: "Capture | None" = None  # On a shadow: the live exchange, which was also sent on its own.
 
 
@@ -56,12 +62,29 @@ class CapturedFeedback(Struct, array_like=True):
     request: FeedbackRequest
 
 
-class Batch(Struct, array_like=True):
-    """One message from a relay. It is sent again unless acknowledged, so its contents can arrive twice."""
+_encode = msgpack.Encoder().encode
+_decode_capture = msgpack.Decoder(Capture).decode
+_decode_feedback = msgpack.Decoder(CapturedFeedback).decode
 
-    captures: list[Capture] = []
-    feedback: list[CapturedFeedback] = []
+
+def pack(item: Capture | CapturedFeedback) -> Raw:
+    """Both processes hold items packed: objects that wait scatter the heap, and slow all other work."""
+    return Raw(_encode(item))
+
+
+class Batch(Struct, array_like=True):
+    """One message from a relay. It is sent again unless acknowledged, so it can arrive twice."""
+
+    id: str
+    captures: list[Raw] = []
+    feedback: list[Raw] = []
     dropped: dict[str, int] = {}  # Records lost since the last batch, by reason.
     relay: int = 0  # Which of the instance's relays, counting from 0.
     open_requests: int = 0
-    id: str = ""  # So that `dropped` is counted once.
+
+    def unpacked(self) -> Iterable[Capture | CapturedFeedback]:
+        captures = map(_decode_capture, self.captures)
+        if not self.feedback:
+            return captures
+        # Feedback on a conversation is about the last answer that began before it.
+        return sorted([*captures, *map(_decode_feedback, self.feedback)], key=attrgetter("at_ms"))

@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from msgspec import json, msgpack
 
+from cuelight_core import switchboard
 from cuelight_core.routing.plan import Plan
+from cuelight_core.tasks import spawn
 from cuelight_proxy.capture import Batch
 from cuelight_proxy.link import Notice, load_plan, plan_file, read_frame, write_frame
 
@@ -45,14 +46,12 @@ class Hub:
         """Whether a controller has been heard since this process started."""
         return self._published_at is not None
 
-    async def serve(self, listener: socket.socket, record: Callable[[Batch], None]) -> None:
+    async def serve(self, line: socket.socket, record: Callable[[Batch], None]) -> None:
         """Runs until cancelled. `record` may block; a batch gets its receipt when it returns."""
-        take = partial(self._take_batches, record)
-        server = await asyncio.start_unix_server(take, sock=listener, limit=_READ_AHEAD_BYTES)
         try:
-            await asyncio.Event().wait()
+            while True:
+                spawn(self._take_batches(await switchboard.answer(line), record), "take a relay's batches")
         finally:
-            server.close()
             for relay in self._relays:
                 relay.close()
             self._recorder_thread.shutdown()
@@ -87,9 +86,8 @@ class Hub:
         except OSError as error:
             log.error("cannot save the routing plan to %s: %s", path, error.strerror)
 
-    async def _take_batches(
-        self, record: Callable[[Batch], None], reader: asyncio.StreamReader, relay: asyncio.StreamWriter
-    ) -> None:
+    async def _take_batches(self, call: socket.socket, record: Callable[[Batch], None]) -> None:
+        reader, relay = await asyncio.open_unix_connection(sock=call, limit=_READ_AHEAD_BYTES)
         self._relays.add(relay)
         if self._saved and self._published_at is not None:
             write_frame(relay, Notice(self._saved, age_seconds=time.monotonic() - self._published_at))

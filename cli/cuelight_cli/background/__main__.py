@@ -67,7 +67,7 @@ async def main() -> int:
     log_as(briefing.role)
     async with AsyncExitStack() as parts:
         assembly = Assembly(briefing.role, config, parts)
-        assembly.start(socket.socket(fileno=briefing.link_fd) if briefing.link_fd else None)
+        assembly.start(socket.socket(fileno=briefing.line_fd) if briefing.line_fd else None)
         following = spawn(_follow(supervisor, config, assembly), "follow the supervisor")
 
         def why_unready() -> str | None:

@@ -1,5 +1,6 @@
 """One shape for the text of an exchange, whichever API carried it."""
 
+import re
 from enum import StrEnum
 from typing import Any
 
@@ -16,6 +17,7 @@ class Api(StrEnum):
 
 
 GENERATION_APIS = frozenset({Api.CHAT, Api.RESPONSES, Api.MESSAGES, Api.COMPLETIONS})
+AZURE_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
 
 _PATH_ENDINGS = (
     ("/chat/completions", Api.CHAT),
@@ -35,6 +37,12 @@ def recognise_api(method: str, path: str) -> Api:
             if path.endswith(ending):
                 return api
     return Api.OTHER
+
+
+def deployment_in(path: str) -> str:
+    """Azure takes the model from the path."""
+    found = AZURE_DEPLOYMENT.search(path)
+    return found[0] if found else ""
 
 
 class ToolCall(Struct, omit_defaults=True, gc=False):

@@ -79,7 +79,7 @@ class LateSignals:
             return row, None
         if private:
             return row, Late(list(signals), known, Text.NOT_KEPT)
-        if not (earlier and earlier.packed) and (brought := _brought_dialog(captured)):
+        if not (earlier and earlier.dialog) and (brought := _brought_dialog(captured)):
             self._keep(kept, known or self._unseen_exchange(captured, row), brought, signals, row)
             return row, Late(list(signals), known, Text.BROUGHT)
         if asked.id and not earlier:

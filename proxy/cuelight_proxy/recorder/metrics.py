@@ -1,7 +1,9 @@
 """The metrics of traffic. `arm` is `baseline`, `candidate` or `shadow`."""
 
 from collections.abc import Iterable
+from typing import Self
 
+from msgspec import Struct
 from prometheus_client import Gauge
 
 from cuelight_core.config import Config
@@ -65,6 +67,20 @@ OPEN_REQUESTS = Gauge("cuelight_open_requests", "Requests in flight.", ["relay"]
 RECENT_BYTES = Gauge("cuelight_recent_dialogs_bytes", "Memory that holds dialogs for late signals.")
 
 
+class Footnote(Struct, gc=False):
+    """What the metrics need of a reading beside its record, so that its text need not wait for them."""
+
+    request_unreadable: bool
+    request_cut: bool
+    reply_cut: bool
+    unlisted_output_tokens: int
+
+    @classmethod
+    def of(cls, reading: Reading) -> Self:
+        unlisted = reading.dialog.answer.usage.unlisted_output_tokens
+        return cls(reading.request_unreadable, reading.request_cut, reading.reply_cut, unlisted)
+
+
 class Meter:
     def __init__(self, config: Config) -> None:
         candidates = config.candidates.values()
@@ -78,14 +94,14 @@ class Meter:
 
     def count(
         self,
-        exchanges: Iterable[tuple[Exchange, Reading]],
+        exchanges: Iterable[tuple[Exchange, Footnote]],
         feedback: Iterable[Feedback],
         late_signals: Iterable[Late],
         samples: Iterable[Sample],
     ) -> None:
         with LOCK:
-            for exchange, reading in exchanges:
-                self._count_exchange(exchange, reading)
+            for exchange, note in exchanges:
+                self._count_exchange(exchange, note)
             for row in feedback:
                 score = {1: "thumbs_up", -1: "thumbs_down"}.get(row.score)
                 for kind in [*filter(None, (score, row.event))] or ["comment"]:
@@ -99,7 +115,7 @@ class Meter:
         model, tag = self._slices.labels(exchange.model, exchange.tag, worked=not exchange.error)
         return model, "shadow" if exchange.shadow_of else exchange.arm, tag
 
-    def _count_exchange(self, exchange: Exchange, reading: Reading) -> None:
+    def _count_exchange(self, exchange: Exchange, note: Footnote) -> None:
         model, arm, tag = self._slice(exchange)
         api = exchange.api
         if exchange.shadow_of:
@@ -109,10 +125,10 @@ class Meter:
             if exchange.error:
                 ERRORS[api, model, arm, tag, exchange.error] += 1
             _count_routing(exchange)
-        _count_times(exchange, reading, (api, model, arm))
+        _count_times(exchange, note, (api, model, arm))
         if api is not Api.OTHER:
-            _count_usage(exchange, reading, model, arm, tag)
-            _count_unread(exchange, reading)
+            _count_usage(exchange, note, model, arm, tag)
+            _count_unread(exchange, note)
         if api in GENERATION_APIS:
             if not exchange.capture_cut:
                 ANSWERS[model, arm, tag, exchange.language] += 1
@@ -148,27 +164,27 @@ def _count_shadow(exchange: Exchange, model: str) -> None:
         SHADOW_TOOLS["other_arguments" if exchange.same_arguments is False else "same",] += 1
 
 
-def _count_times(exchange: Exchange, reading: Reading, route: tuple[str, str, str]) -> None:
+def _count_times(exchange: Exchange, note: Footnote, route: tuple[str, str, str]) -> None:
     if not exchange.error:
         LATENCY.observe(route, exchange.latency_ms / 1000)
     if exchange.first_token_ms is None:
         return
     FIRST_TOKEN.observe(route, exchange.first_token_ms / 1000)
     # Hidden reasoning is written before the first token shows, so it would flatter the pace.
-    written = _output_buckets(exchange, reading)[0]
+    written = _output_buckets(exchange, note)[0]
     if written > 1 and not (exchange.error or exchange.usage_estimated):
         TOKEN_TIME.observe(route, (exchange.latency_ms - exchange.first_token_ms) / 1000 / (written - 1))
 
 
-def _output_buckets(exchange: Exchange, reading: Reading) -> tuple[int, int]:
+def _output_buckets(exchange: Exchange, note: Footnote) -> tuple[int, int]:
     """Tokens of the answer, and of reasoning."""
-    unlisted = reading.dialog.answer.usage.unlisted_output_tokens
+    unlisted = note.unlisted_output_tokens
     output = (exchange.output_tokens or 0) + unlisted
     reasoning = min(exchange.reasoning_tokens or unlisted, output)
     return output - reasoning, reasoning
 
 
-def _count_usage(exchange: Exchange, reading: Reading, model: str, arm: str, tag: str) -> None:
+def _count_usage(exchange: Exchange, note: Footnote, model: str, arm: str, tag: str) -> None:
     usage = "estimated" if exchange.usage_estimated else "reported"
     if exchange.cost_usd is not None:
         COST[model, arm, tag, usage] += exchange.cost_usd
@@ -179,15 +195,15 @@ def _count_usage(exchange: Exchange, reading: Reading, model: str, arm: str, tag
         (exchange.input_tokens or 0) - cached - written,
         cached,
         written,
-        *_output_buckets(exchange, reading),
+        *_output_buckets(exchange, note),
     )
     for kind, count in zip(("input", "cached", "cache_write", "output", "reasoning"), counts, strict=True):
         if count > 0:
             TOKENS[model, arm, tag, kind, usage] += count
 
 
-def _count_unread(exchange: Exchange, reading: Reading) -> None:
-    if reading.request_cut or reading.request_unreadable:
-        UNREAD[exchange.api, "request", "cut" if reading.request_cut else "unparseable"] += 1
-    if reading.reply_cut or exchange.error == Cause.UNREADABLE:
-        UNREAD[exchange.api, "reply", "cut" if reading.reply_cut else "unparseable"] += 1
+def _count_unread(exchange: Exchange, note: Footnote) -> None:
+    if note.request_cut or note.request_unreadable:
+        UNREAD[exchange.api, "request", "cut" if note.request_cut else "unparseable"] += 1
+    if note.reply_cut or exchange.error == Cause.UNREADABLE:
+        UNREAD[exchange.api, "reply", "cut" if note.reply_cut else "unparseable"] += 1

@@ -1,19 +1,16 @@
 """Reads a capture's two bodies, whether whole, cut or compressed."""
 
-import re
 from bisect import bisect_right
-from operator import itemgetter
 
 from msgspec import Struct
 
 from cuelight_core import wire
-from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt
+from cuelight_core.records.dialog import Answer, Api, Dialog, Prompt, deployment_in
 from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.wire.cut import END_BYTES
 from cuelight_core.wire.inflate import MAX_INFLATED_BYTES
-from cuelight_proxy.capture import Body, Capture
+from cuelight_proxy.capture import ARRIVAL, Body, Capture
 
-_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 # Time and memory go by values, not bytes: a million empty messages fit in a capture. Commas count them.
 _MAX_REQUEST_VALUES = 250_000
 
@@ -53,9 +50,7 @@ def read(capture: Capture, max_bytes: int) -> Reading:
     if not (ended and capture.error == Cause.CLIENT_LEFT):
         answer.error = capture.error or answer.error
     prompt = request.prompt
-    if not prompt.model:
-        deployment = _AZURE_DEPLOYMENT.search(capture.path)
-        prompt.model = deployment[1] if deployment else answer.model
+    prompt.model = prompt.model or deployment_in(capture.path) or answer.model
     return Reading(
         Dialog(api, prompt, answer),
         request,
@@ -86,14 +81,14 @@ def _first_token_ms(capture: Capture, stream: bytes) -> float | None:
     end = wire.first_output_end(capture.api, stream)
     if end is None:
         return None
-    arrivals, body = capture.arrivals, capture.response
-    if body.encoding:
-        # The offsets count compressed bytes.
-        chunk = bisect_right(
-            arrivals,
-            end,
-            key=lambda arrival: len(wire.inflate(body.data[: arrival[0]], body.encoding, end + 1)),
-        )
+    body, arrivals = capture.response, ARRIVAL.iter_unpack(capture.arrivals)
+    if body.encoding:  # The offsets count compressed bytes.
+
+        def inflated_size(arrival: tuple[int, float]) -> int:
+            return len(wire.inflate(body.data[: arrival[0]], body.encoding, end + 1))
+
+        listed = list(arrivals)
+        later = iter(listed[bisect_right(listed, end, key=inflated_size) :])
     else:
-        chunk = bisect_right(arrivals, end, key=itemgetter(0))
-    return arrivals[chunk][1] if chunk < len(arrivals) else None
+        later = (arrival for arrival in arrivals if arrival[0] > end)
+    return next((seconds * 1000 for _, seconds in later), None)

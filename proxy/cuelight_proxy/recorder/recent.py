@@ -1,69 +1,72 @@
 """The latest exchanges, in memory only, for signals that arrive after them."""
 
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections import deque
 from contextlib import suppress
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from cuelight_core.records.dialog import Dialog
 from cuelight_core.records.exchange import Exchange
 
-_ENTRY_BYTES = 1500  # An entry beside its text: the record, its strings and its places in the indexes.
-_LARGEST_SHARE = 16  # No one dialog may push out more than this part of the others.
-_encode = msgpack.Encoder().encode
-_decode = msgpack.Decoder(Dialog).decode
+_GENERATIONS = 16
+_INDEX_BYTES = 300  # An entry's names, and their places in a dict.
 
 
-class Earlier(Struct, gc=False):
+class Earlier(Struct, gc=False, array_like=True):
     exchange: Exchange
     private: bool = False
-    packed: bytes = b""  # Not yet redacted. Packed, its size is exact and the collector has nothing to visit.
+    dialog: Dialog | None = None  # Not yet redacted.
 
-    @property
-    def dialog(self) -> Dialog | None:
-        return _decode(self.packed) if self.packed else None
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(Earlier).decode
+
+
+class _Generation(Struct):
+    by_name: dict[int | str, bytes] = {}
+    size: int = 0
 
 
 class Recent:
-    def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self.size = 0
-        self._by_id: OrderedDict[str, Earlier] = OrderedDict()
-        self._by_name: dict[int | str, Earlier] = {}
+    """Few entries are ever read. So they are kept packed, and the oldest go a generation at a time."""
 
-    def add(self, entry: Earlier, dialog: Dialog | None) -> None:
-        if dialog:
-            with suppress(OverflowError, RecursionError):  # From a schema's huge number or deep nesting.
-                packed = _encode(dialog)
-                entry.packed = packed if len(packed) * _LARGEST_SHARE <= self._max_bytes else b""
-        if entry.exchange.id in self._by_id:
-            self._remove(entry.exchange.id)
-        self._by_id[entry.exchange.id] = entry
-        for name in _names(entry.exchange):
-            self._by_name[name] = entry
-        self.size += len(entry.packed) + _ENTRY_BYTES
+    def __init__(self, max_bytes: int) -> None:
+        self._generation_bytes = max_bytes // _GENERATIONS
+        self._max_bytes = max_bytes
+        self._newest_first = deque([_Generation()])
+        self.size = 0
+
+    def add(self, entry: Earlier) -> None:
+        packed, exchange, newest = self._packed(entry), entry.exchange, self._newest_first[0]
+        for name in (exchange.id, exchange.answer_key, exchange.response_key, exchange.conversation):
+            if name:
+                newest.by_name[name] = packed
+        newest.size += (size := len(packed) + _INDEX_BYTES)
+        self.size += size
+        if newest.size >= self._generation_bytes:
+            self._newest_first.appendleft(_Generation())
         while self.size > self._max_bytes:
-            self._remove(next(iter(self._by_id)))
+            self.size -= self._newest_first.pop().size
+
+    def _packed(self, entry: Earlier) -> bytes:
+        """Without a dialog that would push out more than a generation of others."""
+        with suppress(OverflowError, RecursionError):  # From a schema's huge number or deep nesting.
+            if len(packed := _encode(entry)) <= self._generation_bytes:
+                return packed
+        return _encode(structs.replace(entry, dialog=None))
 
     def by_id(self, exchange_id: str) -> Earlier | None:
-        return self._by_id.get(exchange_id)
+        found = self.latest(exchange_id)
+        return found if found and found.exchange.id == exchange_id else None
 
     def latest(self, name: int | str) -> Earlier | None:
         """The last exchange with this answer key, response key or hashed conversation."""
-        return self._by_name.get(name)
+        for generation in self._newest_first:
+            if packed := generation.by_name.get(name):
+                return _decode(packed)
+        return None
 
     def forget(self, user_hash: str) -> None:
-        for entry in [entry for entry in self._by_id.values() if entry.exchange.user == user_hash]:
-            self._remove(entry.exchange.id)
-
-    def _remove(self, exchange_id: str) -> None:
-        entry = self._by_id.pop(exchange_id)
-        self.size -= len(entry.packed) + _ENTRY_BYTES
-        for name in _names(entry.exchange):
-            if self._by_name.get(name) is entry:
-                del self._by_name[name]
-
-
-def _names(exchange: Exchange) -> Iterator[int | str]:
-    return filter(None, (exchange.answer_key, exchange.response_key, exchange.conversation))
+        mark = user_hash.encode()
+        for generation in self._newest_first:
+            generation.by_name = {name: kept for name, kept in generation.by_name.items() if mark not in kept}

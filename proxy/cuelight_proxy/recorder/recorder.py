@@ -3,9 +3,7 @@
 import logging
 import threading
 import traceback
-from collections.abc import Sequence
 from contextlib import suppress
-from operator import attrgetter
 
 from cuelight_core.config import Config
 from cuelight_core.otel import open_spans
@@ -16,10 +14,11 @@ from cuelight_core.records.exchange import Exchange, cause_of_status
 from cuelight_core.records.feedback import Feedback
 from cuelight_core.wire import Request
 from cuelight_proxy.capture import Batch, Capture, CapturedFeedback
+from cuelight_proxy.recorder.courtesy import giving_way
 from cuelight_proxy.recorder.examiner import Examiner
 from cuelight_proxy.recorder.keeper import Keeper, Kept
 from cuelight_proxy.recorder.late import Late, LateSignals
-from cuelight_proxy.recorder.metrics import Meter
+from cuelight_proxy.recorder.metrics import Footnote, Meter
 from cuelight_proxy.recorder.reading import Reading, read
 from cuelight_proxy.recorder.recent import Earlier, Recent
 from cuelight_proxy.recorder.seen import Seen
@@ -30,7 +29,7 @@ _RECENT_BYTES = 32 * 1024 * 1024
 
 
 class _Yield(Kept):
-    exchanges: list[tuple[Exchange, Reading]] = []
+    exchanges: list[tuple[Exchange, Footnote]] = []
     feedback: list[Feedback] = []
     late: list[Late] = []
 
@@ -55,13 +54,11 @@ class Recorder:
 
     def record(self, batch: Batch) -> None:
         """When this returns, the batch is in the outbox or counted as dropped, and may be acknowledged."""
-        items: Sequence[Capture | CapturedFeedback] = batch.captures
-        if batch.feedback:  # Feedback on a conversation is about the last answer before it.
-            items = sorted([*items, *batch.feedback], key=attrgetter("at_ms"))
         with self._lock:
-            fresh = {item.id: item for item in items if item.id not in self._seen}
+            if batch.id in self._seen:
+                return
             made = _Yield()
-            for item in fresh.values():
+            for item in giving_way(batch.unpacked()):
                 try:
                     self._take(made, item)
                 except Exception as error:
@@ -71,11 +68,9 @@ class Recorder:
                 {"exchanges": rows, "dialogs": made.dialogs, "feedback": made.feedback}, made.samples
             )
             # Count only now: a batch that failed above is sent again.
-            self._seen.update(fresh)
-            if batch.dropped and batch.id not in self._seen:
-                self._seen.update([batch.id])
-                for reason, count in batch.dropped.items():
-                    count_drop(reason, count)
+            self._seen.update([batch.id])
+            for reason, count in batch.dropped.items():
+                count_drop(reason, count)
             self._meter.count(made.exchanges, made.feedback, made.late, made.samples)
             self._meter.gauge(batch.relay, batch.open_requests, self._recent.size)
 
@@ -109,8 +104,8 @@ class Recorder:
             self._keeper.live(made, exchange, dialog)
         if exchange.reactions and not capture.labels.private:
             made.late.append(self._late.reaction(made, exchange))
-        entry = Earlier(exchange, capture.labels.private)
-        self._recent.add(entry, dialog)
+        entry = Earlier(exchange, capture.labels.private, dialog)
+        self._recent.add(entry)
         if late := self._late.overtaken(made, entry):
             made.late.append(late)
 
@@ -122,7 +117,7 @@ class Recorder:
 
     def _note(self, made: _Yield, capture: Capture, exchange: Exchange, reading: Reading) -> Dialog | None:
         """Add the record and its span. Returns the dialog, if there is one and privacy lets it be kept."""
-        made.exchanges.append((exchange, reading))
+        made.exchanges.append((exchange, Footnote.of(reading)))
         has_text = capture.api in GENERATION_APIS and not reading.reply_cut
         dialog = reading.dialog if has_text and self._keeps_text and not capture.labels.private else None
         if spans := self._spans:
@@ -153,9 +148,9 @@ class Recorder:
                 recorded = True
         count_drop("text_recorder_fault" if recorded else "recorder_fault")
 
-    def _without_bodies(self, capture: Capture) -> tuple[Exchange, Reading]:
+    def _without_bodies(self, capture: Capture) -> tuple[Exchange, Footnote]:
         answer = Answer(error=capture.error or cause_of_status(capture.status))
         unread = Reading(Dialog(capture.api, Prompt(), answer), Request(Prompt()), reply_cut=True)
         exchange = self._examiner.live(capture, unread)
         exchange.shadow_of = capture.mirrored.id if capture.mirrored else ""
-        return exchange, unread
+        return exchange, Footnote.of(unread)

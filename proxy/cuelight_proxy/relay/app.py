@@ -108,12 +108,13 @@ class Relay:
 
     def _take_feedback(self, request: Request) -> None:
         try:
-            feedback = _decode_feedback(request.body)
-        except (DecodeError, UnicodeError, RecursionError) as error:
+            feedback = CapturedFeedback(
+                request.id, request.at_ms, request.labels, _decode_feedback(request.body)
+            )
+            has_room = self._backlog.offer(feedback)
+        except (DecodeError, UnicodeError, OverflowError, RecursionError) as error:
             raise Refusal(400, "invalid_feedback", f"the feedback is not valid: {error}") from error
-        if not self._backlog.offer(
-            CapturedFeedback(request.id, request.at_ms, request.labels, feedback), request.size
-        ):
+        if not has_room:
             raise overloaded()
 
     async def end_silences(self) -> NoReturn:

@@ -1,16 +1,15 @@
 """Where a call goes, and which credentials may go with it."""
 
 import os
-import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from urllib.parse import quote
-from urllib.request import getproxies, proxy_bypass
 
 from yarl import URL
 
+from cuelight_core.egress import proxy_for
 from cuelight_core.origins import origin_of
-from cuelight_core.records.dialog import Api
+from cuelight_core.records.dialog import AZURE_DEPLOYMENT, Api
 from cuelight_core.routing.plan import Patch
 from cuelight_proxy.relay.headers import CREDENTIALS, Headers, only, without
 from cuelight_proxy.relay.request import Request
@@ -22,13 +21,6 @@ _SHAREABLE_HEADERS = frozenset(
 )
 _SHAREABLE_QUERY = ("api-version=", "beta=")
 _API_PATHS = {api: f"/v1/{api}" for api in Api} | {Api.CHAT: "/v1/chat/completions"}
-_AZURE_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
-
-
-def deployment_in(path: str) -> str | None:
-    """Azure takes the model from the path."""
-    found = _AZURE_DEPLOYMENT.search(path)
-    return found[0] if found else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +41,7 @@ class Endpoint:
 
     @cached_property
     def proxy(self) -> URL | None:
-        """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Looked up once: aiohttp would use a thread a request."""
-        proxy = getproxies().get(self.base.scheme)
-        if not proxy or proxy_bypass(f"{self.base.host}:{self.base.port}"):
-            return None
-        return URL(proxy if "://" in proxy else f"http://{proxy}")
+        return proxy_for(self.base)
 
     def shares_account_with(self, other: "Endpoint") -> bool:
         return (self.origin, self.key) == (other.origin, other.key)
@@ -100,7 +88,7 @@ def _patched(before: Endpoint, base_url: str | None, key_env: str | None, model:
 def _url(endpoint: Endpoint, path: str, query: str) -> URL:
     base = endpoint.base
     if endpoint.deployment:
-        path = _AZURE_DEPLOYMENT.sub(quote(endpoint.deployment, safe=""), path)
+        path = AZURE_DEPLOYMENT.sub(quote(endpoint.deployment, safe=""), path)
     if path == "/v1" or path.startswith("/v1/"):
         path = base.raw_path.rstrip("/") + path.removeprefix("/v1")
     query = "&".join(filter(None, (base.raw_query_string, query)))

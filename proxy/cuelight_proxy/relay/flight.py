@@ -37,7 +37,7 @@ class Base:
 
 
 class Flight:
-    __slots__ = ("_base", "_reply", "_request", "_route", "_stop", "_task", "leg")
+    __slots__ = ("_base", "_reply", "_request", "_route", "_stop", "_task", "_usage_filter", "leg")
 
     def __init__(self, base: Base, request: Request, route: Route, reply: Reply) -> None:
         self._base = base
@@ -46,6 +46,7 @@ class Flight:
         self._reply = reply
         self._task = asyncio.current_task()
         self._stop: Refusal | None = None
+        self._usage_filter: UsageFilter | None = None
         self.leg = Leg(request, route.candidate or route.baseline, base.allowance)
 
     def stop(self, reason: Refusal) -> None:
@@ -118,31 +119,29 @@ class Flight:
     async def _relay(self, response: aiohttp.ClientResponse, chunk: bytes) -> None:
         leg, reply, content = self.leg, self._reply, response.content
         headers = end_to_end(response.headers, STOPPED_DOWN)
-        hide = UsageFilter() if leg.call.hides_usage and leg.streamed and not leg.encoding else None
-        if hide:
+        if leg.call.hides_usage and leg.streamed and not leg.encoding:
+            self._usage_filter = UsageFilter()
             headers.popall("content-length", None)
         await reply.start(leg.status, response.reason, headers, self._route.stamp.arm)
         if not chunk:
             leg.took(chunk := content.read_nowait())
-        if not chunk:
-            reply.writer.send_headers()
-
-        def deliver(chunk: bytes) -> bool:  # The hot path: it runs once per streamed event.
-            leg.took(chunk)
-            return reply.push(hide.feed(chunk, last=False) if hide else chunk)
 
         # This goes round again only after a slow client has held the stream up.
-        write = reply.writer.write
         while not content.at_eof():
-            await write(hide.feed(chunk, last=False) if hide else chunk)
-            await reply.writer.drain()
-            await pass_on(response, deliver)
-            leg.took(chunk := await content.readany())
+            await reply.send(self._shown(chunk))
+            leg.took(chunk := await pass_on(content, self._deliver))
 
-        chunk = hide.feed(chunk, last=True) if hide else chunk
         if leg.finished is False:
             leg.error = Cause.BROKEN_REPLY
-        await (write if leg.error else reply.finish)(chunk)
+        await (reply.send if leg.error else reply.finish)(self._shown(chunk, last=True))
+
+    def _deliver(self, chunk: bytes) -> bool:
+        """The hot path: it runs once per streamed event."""
+        self.leg.took(chunk)
+        return self._reply.push(self._shown(chunk) if self._usage_filter else chunk)
+
+    def _shown(self, chunk: bytes, last: bool = False) -> bytes:
+        return self._usage_filter.feed(chunk, last) if self._usage_filter else chunk
 
     async def _end(self, refusal: Refusal | None) -> None:
         self._task = None
@@ -154,7 +153,7 @@ class Flight:
         else:
             leg.error = refusal.cause
             if reply.started:
-                reply.writer.send_headers()
+                reply.send_headers()
             else:
                 leg.status = refusal.status
                 await reply.refuse(refusal, self._route.stamp.arm)

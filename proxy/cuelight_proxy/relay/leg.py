@@ -9,15 +9,16 @@ from cuelight_core.records.dialog import Api
 from cuelight_core.records.exchange import Cause, cause_of_status
 from cuelight_core.routing.plan import Stamp
 from cuelight_core.wire import inflate
-from cuelight_proxy.capture import Body, Capture
+from cuelight_core.wire.cut import END_BYTES
+from cuelight_proxy.capture import ARRIVAL, Body, Capture
 from cuelight_proxy.relay.events import ends_in_error, stream_finished
 from cuelight_proxy.relay.headers import as_text, without
 from cuelight_proxy.relay.pool import Pool
 from cuelight_proxy.relay.request import Request
 from cuelight_proxy.relay.route import Call
-from cuelight_proxy.relay.tap import END_BYTES, Allowance, Tap, excerpt, without_media
+from cuelight_proxy.relay.tap import Allowance, Tap, excerpt, without_media
 
-_TIMED_CHUNKS = 1024
+_ARRIVALS_BYTES = 1024 * ARRIVAL.size
 # Anything shorter is a placeholder, such as "none" or "anything", that prose may well contain.
 _SHORTEST_KEY, _SHORTEST_WORD_KEY = 8, 16
 _NOBODYS_FAULT = (Cause.CLIENT_LEFT, Cause.REFUSED)
@@ -32,7 +33,7 @@ class Leg:
     def __init__(self, request: Request, call: Call, allowance: Allowance) -> None:
         self._request = request
         self._tap = Tap(allowance)
-        self._arrivals: list[tuple[int, float]] = []
+        self._arrivals = bytearray()
         self._response: aiohttp.ClientResponse | None = None
         self.call = call
         self.started = self.heard = perf_counter()
@@ -50,8 +51,6 @@ class Leg:
         headers = endpoint.headers_for(request)
         if as_copy:  # Under one idempotency key, the two would be one call.
             headers = without(headers, "idempotency-key")
-        if call.body is not request.body:
-            headers = without(headers, "content-length")
         if call.hides_usage:  # A chunk cannot be taken out of a compressed stream.
             headers = without(headers, "accept-encoding")
         url, body = endpoint.url_for(request), upload or call.body
@@ -65,8 +64,8 @@ class Leg:
     def took(self, chunk: bytes) -> None:
         self.heard = now = perf_counter()
         size = self._tap.add(chunk)
-        if chunk and len(self._arrivals) < _TIMED_CHUNKS:
-            self._arrivals.append((size, (now - self.started) * 1000))
+        if self.streamed and chunk and len(self._arrivals) < _ARRIVALS_BYTES:
+            self._arrivals += ARRIVAL.pack(size, now - self.started)
 
     @property
     def finished(self) -> bool | None:
@@ -122,7 +121,7 @@ class Leg:
             self.status,
             self.error,
             (perf_counter() - self.started) * 1000,
-            self._arrivals if self.streamed else [],
+            bytes(self._arrivals),
         )
 
 

@@ -3,14 +3,14 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator
+from functools import lru_cache, partial
 
 import aiohttp
-from aiohttp.typedefs import LooseHeaders
 from yarl import URL
 
 from cuelight_core.records.exchange import Cause
 from cuelight_proxy.relay.headers import Headers
-from cuelight_proxy.relay.mending import Connector
+from cuelight_proxy.relay.mending import ArmRequest, Connector
 from cuelight_proxy.relay.refusals import Refusal, no_answer
 from cuelight_proxy.relay.settings import UpstreamSettings
 
@@ -23,19 +23,10 @@ _AUTOMATIC_HEADERS = ("accept", "accept-encoding", "content-type", "user-agent")
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
-class _BareRequest(aiohttp.ClientRequest):
-    DEFAULT_HEADERS = {}
-
-    def update_headers(self, headers: LooseHeaders | None) -> None:
-        super().update_headers(None)  # Sets the host. It would add the others one by one.
-        self.headers.extend(headers or ())
-
-
 class Pool:
     def __init__(
         self, settings: UpstreamSettings, tls: ssl.SSLContext, *middlewares: aiohttp.ClientMiddlewareType
     ) -> None:
-        self._loop = asyncio.get_running_loop()
         self._timeout = aiohttp.ClientTimeout(total=None, connect=settings.connect_seconds)
         self._connector = Connector(limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=tls)
         self.session = aiohttp.ClientSession(
@@ -46,22 +37,22 @@ class Pool:
             timeout=self._timeout,
             middlewares=middlewares,
         )
+        self._request = partial(
+            ArmRequest,
+            skip_auto_headers=_AUTOMATIC_HEADERS,
+            loop=asyncio.get_running_loop(),
+            session=self.session,
+        )
+        self._reusable_request = lru_cache(maxsize=256)(self._request)
 
     async def send(
         self, method: str, url: URL, headers: Headers, body: bytes | AsyncIterator[bytes], proxy: URL | None
     ) -> aiohttp.ClientResponse:
         """Skips the session, whose redirects, cookies and retries we must not use and would still pay for."""
-        complete = "user-agent" in headers and "content-type" in headers
-        request = _BareRequest(
-            method,
-            url,
-            headers=headers,
-            skip_auto_headers=None if complete else _AUTOMATIC_HEADERS,
-            data=(aiohttp.BytesPayload(body) if isinstance(body, bytes) else body) if body else None,
-            proxy=proxy,
-            loop=self._loop,
-            session=self.session,
-        )
+        if isinstance(body, bytes):
+            request = self._reusable_request(method, url, proxy=proxy)
+        else:
+            request = self._request(method, url, proxy=proxy, headers=headers, data=body)
         try:
             connection = await self._connector.connect(request, [], self._timeout)
         except TimeoutError as error:
@@ -74,7 +65,10 @@ class Pool:
                 auto_decompress=False,
                 max_field_size=MAX_HEADER_BYTES,
             )
-            response = await request.send(connection)
+            if isinstance(body, bytes):
+                response = await request.send_whole(connection, headers, body)
+            else:
+                response = await request.send(connection)
         except BaseException:
             connection.close()
             raise

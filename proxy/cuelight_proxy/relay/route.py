@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from cuelight_core.records.dialog import Api
+from cuelight_core.records.dialog import Api, deployment_in
 from cuelight_core.records.exchange import Arm
 from cuelight_core.routing.assignment import cluster_of, position, unit_of, user_in
 from cuelight_core.routing.effects import Effects, effects_of
 from cuelight_core.routing.patch import Json, apply_patch, matches
 from cuelight_core.routing.plan import Ineligible, Mirror, Patch, Plan, Stamp, Trial
-from cuelight_proxy.relay.endpoint import Endpoint, deployment_in
+from cuelight_proxy.relay.endpoint import Endpoint
 from cuelight_proxy.relay.request import Request
 
 

@@ -2,10 +2,9 @@
 
 import re
 
+from cuelight_core.wire.cut import END_BYTES
 from cuelight_proxy.capture import Body
 
-# What is kept of each end of a body that is cut: enough for the model's name and the usage.
-END_BYTES = 32 * 1024
 _FREE_BYTES = 2 * END_BYTES
 
 _STRIDE_BYTES = 128 * 1024

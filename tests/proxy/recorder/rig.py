@@ -13,7 +13,7 @@ from cuelight_core.records.exchange import decode_dialog
 from cuelight_core.records.feedback import FeedbackRequest
 from cuelight_core.records.ids import mint_id
 from cuelight_core.routing.plan import Stamp
-from cuelight_proxy.capture import Batch, Body, Capture, CapturedFeedback, Labels
+from cuelight_proxy.capture import Batch, Body, Capture, CapturedFeedback, Labels, pack
 from cuelight_proxy.recorder import Recorder
 
 SECRET = b"s" * 32
@@ -33,9 +33,9 @@ class Rig:
 
     def record(self, *items, **fields):
         """Returns the last record."""
-        captures = [item for item in items if isinstance(item, Capture)]
-        feedback = [item for item in items if isinstance(item, CapturedFeedback)]
-        self.recorder.record(Batch(captures, feedback, **{"id": mint_id(now_ms())} | fields))
+        captures = [pack(item) for item in items if isinstance(item, Capture)]
+        feedback = [pack(item) for item in items if isinstance(item, CapturedFeedback)]
+        self.recorder.record(Batch(fields.pop("id", mint_id(now_ms())), captures, feedback, **fields))
         return self.rows["exchanges"][-1] if self.rows["exchanges"] else None
 
     @property

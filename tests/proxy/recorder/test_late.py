@@ -139,8 +139,8 @@ def test_recent_dialogs_are_bounded_in_bytes():
     recent, rig = Recent(200_000), Rig()
     rows = [rig.record(chat(f"Question {number}")) for number in range(100)]
     for row in rows:
-        recent.add(Earlier(row), Dialog(Api.CHAT, Prompt(), Answer("x" * 10_000)))
-    assert 180_000 < recent.size <= 200_000
+        recent.add(Earlier(row, dialog=Dialog(Api.CHAT, Prompt(), Answer("x" * 10_000))))
+    assert 175_000 < recent.size <= 200_000
     assert (recent.by_id(rows[0].id), recent.latest(rows[0].answer_key)) == (None, None)
     assert recent.latest(rows[-1].answer_key).dialog.answer.text == "x" * 10_000
 

@@ -8,7 +8,8 @@ import pytest
 from cuelight_core.privacy import hash_id
 from cuelight_core.records.dialog import Api
 from cuelight_core.signals import Detector
-from cuelight_proxy.capture import Body
+from cuelight_proxy.capture import ARRIVAL, Body
+from cuelight_proxy.recorder.examiner import Examiner
 from tests.proxy.recorder.rig import SECRET, Rig, body, capture, chat, completion, judge, metric, turns
 
 OPENING = b': keep-alive\n\ndata: {"choices":[{"delta":{"role":"assistant","content":""}}]}\n\n'
@@ -18,7 +19,8 @@ END = b'data: {"choices":[{"delta":{},"finish_reason":"stop"}]}\n\ndata: [DONE]\
 
 def streamed(chunks, encoding="", **fields):
     data = b"".join(chunks)
-    arrivals = [(end, 100.0 * count) for count, end in enumerate(accumulate(map(len, chunks)), start=1)]
+    ends = enumerate(accumulate(map(len, chunks)), start=1)
+    arrivals = b"".join(ARRIVAL.pack(end, count / 10) for count, end in ends)
     return chat(
         answered=Body(data, len(data), encoding), request={"stream": True}, arrivals=arrivals, **fields
     )
@@ -171,9 +173,10 @@ def test_a_fault_on_one_capture_loses_only_its_text_and_logs_none(monkeypatch, c
     assert "poison pill" not in caplog.text
 
 
-def test_a_capture_that_cannot_be_recorded_at_all_is_counted():
+def test_a_capture_that_cannot_be_recorded_at_all_is_counted(monkeypatch):
+    monkeypatch.setattr(Examiner, "name", lambda _, raw: 1 / 0 if raw == "poison" else raw)
     rig, before = Rig(), metric("cuelight_dropped_total", reason="recorder_fault")
-    rig.record(chat(labels={"tag": 7}), chat())
+    rig.record(chat(labels={"tag": "poison"}), chat())
     assert len(rig.rows["exchanges"]) == 1
     assert metric("cuelight_dropped_total", reason="recorder_fault") == before + 1
 

@@ -15,6 +15,8 @@ import pytest
 
 from cuelight_core.config.load import parse_config
 from cuelight_core.routing.plan import Plan
+from cuelight_core.switchboard import open_line
+from cuelight_proxy.capture import Capture
 from cuelight_proxy.hub import Hub
 from tests.support.raw_upstream import raw_upstream
 from tests.support.waiting import eventually
@@ -29,21 +31,22 @@ class LoneRelay:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._hub = Hub(folder)
-        link = socket.create_server(str(folder / "link"), family=socket.AF_UNIX)
-        self._serving = asyncio.run_coroutine_threadsafe(self._hub.serve(link, self._record), self._loop)
+        self._line = line = open_line()
+        serving = self._hub.serve(line.answering, self._record)
+        self._serving = asyncio.run_coroutine_threadsafe(serving, self._loop)
 
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = listener.getsockname()[1]
             settings = parse_config("", None, options).model_dump(mode="json") | {
                 "number": 0,
                 "listener_fd": listener.fileno(),
-                "link_path": str(folder / "link"),
+                "line_fd": line.calling.fileno(),
                 "data_dir": str(folder),
             }
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "cuelight_proxy.relay"],
                 stdin=subprocess.PIPE,
-                pass_fds=[listener.fileno()],
+                pass_fds=[listener.fileno(), line.calling.fileno()],
                 env=os.environ | env,
                 bufsize=0,
             )
@@ -54,8 +57,8 @@ class LoneRelay:
 
     def _record(self, batch):
         self.recording.wait()
-        self.captures += batch.captures
-        self.feedback += batch.feedback
+        for item in batch.unpacked():
+            (self.captures if isinstance(item, Capture) else self.feedback).append(item)
         self.dropped += batch.dropped.items()
 
     def follow(self, **plan):
@@ -86,6 +89,7 @@ class LoneRelay:
         self._serving.cancel()
         asyncio.run_coroutine_threadsafe(asyncio.sleep(0.01), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
+        self._line.close()
 
 
 @pytest.fixture
@@ -104,7 +108,6 @@ def start_relay(upstream, cleanup):
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
 
     def start(env=None, **options):
-        (folder / "link").unlink(missing_ok=True)
         options = {"upstream__base_url": f"{upstream.origin}/v1"} | options
         relay = LoneRelay(
             folder, {key.replace("__", "."): value for key, value in options.items()}, env or {}

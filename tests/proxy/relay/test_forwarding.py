@@ -2,32 +2,15 @@ import gzip
 import json
 import random
 import socket
-import ssl
 import threading
-import time
-from contextlib import suppress
 
-import httpx
-import psutil
 import pytest
-import trustme
 
 from cuelight_core.records.dialog import Api
 from cuelight_core.wire import parse_prompt
+from tests.proxy.relay.wire import CHAT, DONE, MIB, TOKEN, converse, pieces
 from tests.support.corpus import corpus_rows
-from tests.support.raw_upstream import raw_upstream
 from tests.support.waiting import eventually
-
-CHAT = "/v1/chat/completions"
-TOKEN = b'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n'
-DONE = b"data: [DONE]\n\n"
-MIB = 1024 * 1024
-
-
-def pieces(data, sizes):
-    start = 0
-    while start < len(data):
-        yield data[start : (start := start + sizes())]
 
 
 @pytest.mark.parametrize("split", [False, True], ids=["whole", "in pieces of 1 to 7 bytes"])
@@ -116,13 +99,6 @@ def test_end_to_end_headers_pass_and_nothing_is_added(relay, upstream):
     assert relay.capture(response).labels.tag == "faq"
 
 
-def converse(relay, *requests):
-    """Sends raw bytes, and returns all that comes back before the relay closes the connection."""
-    with socket.create_connection(("127.0.0.1", relay.port), timeout=60) as client:
-        client.sendall(b"".join(requests))
-        return client.makefile("rb").read()
-
-
 def test_plain_http_clients_are_served(relay, upstream):
     def answer(wire):
         wire.start(200, [("transfer-encoding", "chunked"), ("x-file", "na\xefve")])
@@ -209,90 +185,6 @@ def test_a_large_image_does_not_cost_a_record_its_text(relay, upstream):
     assert parse_prompt(Api.CHAT, captured.data).messages[0].content == "[image]\nWhat is this?"
 
 
-@pytest.mark.parametrize("ending", ["hang up", "end the body"])
-def test_a_stream_that_stops_short_breaks_the_clients_connection(relay, upstream, ending):
-    def answer(wire):
-        wire.start_stream()
-        wire.chunk(TOKEN)
-        wire.hang_up() if ending == "hang up" else wire.chunk(b"")
-
-    upstream.answer = answer
-    with pytest.raises(httpx.RemoteProtocolError):
-        relay.chat(stream=True)
-    assert eventually(lambda: relay.captures)[0].error == "broken_reply"
-
-
-@pytest.mark.parametrize("streaming", [False, True], ids=["before the reply", "mid-stream"])
-def test_a_client_that_leaves_closes_the_upstream_call(relay, upstream, streaming):
-    def answer(wire):
-        if streaming:
-            wire.start_stream()
-            wire.chunk(TOKEN)
-        wire.wait_for_hang_up()
-
-    upstream.answer = answer
-    with socket.create_connection(("127.0.0.1", relay.port)) as client:
-        client.sendall(
-            b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: 2\r\n\r\n{}"
-        )
-        eventually(lambda: client.recv(100) if streaming else upstream.seen)
-
-    eventually(upstream.hung_up.is_set)
-    [capture] = eventually(lambda: relay.captures)
-    assert (capture.error, capture.status) == ("client_left", 200 if streaming else 499)
-
-
-def test_a_client_that_leaves_after_the_last_event_has_not_aborted(relay, upstream):
-    def answer(wire):
-        wire.start_stream()
-        wire.chunk(TOKEN + DONE)
-        wire.wait_for_hang_up()
-
-    upstream.answer = answer
-    with relay.http.stream("POST", CHAT, json={}) as response:
-        next(response.iter_raw())
-    assert relay.capture(response).error is None
-
-
-def test_a_slow_reader_holds_the_upstream_back(relay, upstream):
-    stalled, written = threading.Event(), []
-
-    def answer(wire):
-        wire.start_stream()
-        wire.connection.settimeout(1)
-        with suppress(TimeoutError):
-            for _ in range(500):
-                written.append(wire.chunk(b"x" * MIB))
-        stalled.set()
-        wire.close_connection = True
-
-    upstream.answer = answer
-    before = psutil.Process(relay.process.pid).memory_info().rss
-    with relay.http.stream("POST", CHAT, json={}):
-        eventually(stalled.is_set)
-        assert len(written) < 100  # What the kernel's buffers hold.
-        assert psutil.Process(relay.process.pid).memory_info().rss - before < 30 * MIB
-
-
-def test_an_upstream_that_hangs_up_after_each_stream_fails_no_request(relay, upstream):
-    def answer(wire):
-        wire.start_stream()
-        for part in (TOKEN, DONE, b""):
-            wire.chunk(part)
-        time.sleep(0.01)
-        wire.hang_up()
-
-    upstream.answer = answer
-    assert [relay.chat(stream=True).status_code for _ in range(20)] == [200] * 20
-
-
-def test_a_dropped_connection_is_never_retried(relay, upstream):
-    relay.chat()
-    upstream.answer = lambda wire: wire.hang_up()
-    assert relay.chat().status_code == 502
-    assert len(upstream.seen) == 2
-
-
 def test_usage_is_asked_for_and_its_chunk_removed(start_relay, upstream):
     usage = b'data: {"choices":[],"usage":{"prompt_tokens":1}}\n\n'
 
@@ -311,50 +203,6 @@ def test_usage_is_asked_for_and_its_chunk_removed(start_relay, upstream):
     assert usage in relay.chat(stream=True, stream_options={"include_usage": True}).content
 
 
-@pytest.fixture
-def secure(cleanup, tmp_path):
-    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    server = cleanup.enter_context(raw_upstream(tls=tls))
-    server.ca_file = str(tmp_path / "ca.pem")
-    authority.cert_pem.write_to_path(server.ca_file)
-    return server
-
-
-def test_an_https_upstream_must_be_trusted(start_relay, secure):
-    refused = start_relay(upstream__base_url=secure.origin).chat()
-    assert refused.status_code == 502
-    assert "upstream.ca_file" in refused.json()["error"]["message"]
-    assert secure.seen == []
-
-    assert start_relay(upstream__base_url=secure.origin, upstream__ca_file=secure.ca_file).chat().is_success
-
-
-def test_https_proxy_and_no_proxy_are_honoured(start_relay, secure, cleanup):
-    def pipe(source, sink):
-        with suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-
-    def tunnel(wire):
-        wire.close_connection = True
-        with socket.create_connection(("127.0.0.1", secure.server_port)) as far:
-            wire.start(200)
-            threading.Thread(target=pipe, args=(far, wire.connection), daemon=True).start()
-            pipe(wire.connection, far)
-
-    proxy = cleanup.enter_context(raw_upstream(tunnel))
-    env = {"https_proxy": proxy.origin.replace("//", "//me:pw@"), "SSL_CERT_FILE": secure.ca_file}
-
-    assert start_relay(env | {"no_proxy": "127.0.0.1"}, upstream__base_url=secure.origin).chat().is_success
-    assert proxy.seen == []
-
-    assert start_relay(env | {"no_proxy": ""}, upstream__base_url=secure.origin).chat().is_success
-    [connect] = proxy.seen
-    assert (connect.method, connect.headers["proxy-authorization"]) == ("CONNECT", "Basic bWU6cHc=")
-    assert "proxy-authorization" not in secure.seen[-1].headers
-
-
 def test_header_bytes_that_are_not_utf_8_pass_both_ways(relay, upstream):
     upstream.answer = lambda wire: wire.reply(headers=[("x-file", "na\xefve\x01")])
     reply = converse(relay, b"GET /v1/files HTTP/1.0\r\nx-name: caf\xe9\r\n\r\n")
@@ -362,40 +210,11 @@ def test_header_bytes_that_are_not_utf_8_pass_both_ways(relay, upstream):
     assert b"\r\nx-file: na\xefve\x01\r\n" in reply
 
 
-def test_a_reply_with_broken_framing_is_broken_off(relay, upstream):
-    def answer(wire):
-        wire.start_stream()
-        wire.chunk(TOKEN)
-        began.wait()
-        wire.wfile.write(b"not a chunk size\r\n")
-
-    upstream.answer, began = answer, threading.Event()
-    with relay.http.stream("POST", CHAT, json={}, timeout=20) as response:
-        began.set()
-        with pytest.raises(httpx.RemoteProtocolError):
-            response.read()
-    assert relay.capture(response).error == "broken_reply"
-
-
-def test_a_broken_stream_does_not_look_whole_over_http_1_0(relay, upstream):
-    """As nginx speaks by default. There, only the connection's end marks the body's."""
-    upstream.answer = lambda wire: (wire.start_stream(), wire.chunk(TOKEN), wire.hang_up())
-    with pytest.raises(ConnectionResetError):
-        converse(relay, b"POST /v1/chat/completions HTTP/1.0\r\ncontent-length: 2\r\n\r\n{}")
-
-
-@pytest.mark.parametrize("path", [CHAT, "/v1/files"])
-def test_an_upstream_that_answers_without_reading_the_body_is_let_go(start_relay, cleanup, path):
-    def answer():
-        connection = cleanup.enter_context(listener.accept()[0])
-        connection.recv(100)
-        connection.sendall(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n")
-
-    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-    address = listener.getsockname()
-    relay = start_relay(upstream__base_url=f"http://127.0.0.1:{address[1]}/v1")
-    threading.Thread(target=answer, daemon=True).start()
-
-    assert relay.http.post(path, content=b"x" * 20 * MIB).status_code == 401
-    process = psutil.Process(relay.process.pid)
-    eventually(lambda: all(connection.raddr != address for connection in process.net_connections()))
+def test_no_header_of_one_call_shows_in_the_next(relay, upstream):
+    relay.chat(headers={"authorization": "Bearer sk-1"})
+    relay.http.headers.clear()
+    relay.http.post(CHAT)
+    assert upstream.seen[1].headers == {
+        "host": upstream.origin.removeprefix("http://"),
+        "content-length": "0",
+    }

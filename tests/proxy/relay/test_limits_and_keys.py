@@ -168,6 +168,7 @@ def test_feedback_is_checked_and_passed_to_the_recorder(relay, upstream):
 
     assert "`id`" in give(score=1).json()["error"]["message"]
     assert "$.score" in give(conversation="c", score=5).json()["error"]["message"]
+    assert give(conversation="c", messages=[{"n": 2**70}]).status_code == 400
     page = {"origin": "https://site.example"}
     assert (
         relay.http.post("/v1/cuelight/feedback", json={"conversation": "c"}, headers=page).status_code == 403
