@@ -4,10 +4,12 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from msgspec import structs
+from msgspec.structs import replace
 
 from cuelight_control.api import exchanges, traffic
 from cuelight_control.rollout.counts import RowCounter
 from cuelight_control.traffic import listing, slices
+from cuelight_core.clock import now_ms
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.privacy import Redactor, hash_id
 from cuelight_core.records.dialog import ToolCall
@@ -18,7 +20,7 @@ SECRET = b"s" * 32
 
 @pytest.fixture
 def client(store):
-    status = SimpleNamespace(rollout="latest")
+    status = SimpleNamespace(rollout="latest", started_ms=now_ms() - 3_600_000)
     controller = SimpleNamespace(store=store, rows=RowCounter(store), status=lambda: status)
     app = FastAPI()
     app.include_router(exchanges.router(store, PrivacyConfig(), SECRET))
@@ -221,6 +223,7 @@ def test_a_panorama_agrees_with_the_slices_and_draws_only_the_busiest(store):
 
 def test_a_large_store_is_sampled_and_says_so(store, api, monkeypatch):
     monkeypatch.setattr(slices, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(slices, "FEWEST_DRAWN", 100)
     store.execute(
         """INSERT INTO exchanges (id, at_ms, api, conversation, cost_usd)
         SELECT toString(number), number, 'chat', toString(intDiv(number, 2)), 1 FROM numbers(32000)"""
@@ -235,3 +238,15 @@ def test_a_large_store_is_sampled_and_says_so(store, api, monkeypatch):
     assert estimate["requests"] == estimate["cost_usd"] == pytest.approx(32000, rel=0.15)
     assert estimate["conversations"]["count"] == pytest.approx(16000, rel=0.15)
     assert estimate["signal_rates"]["rephrase"] == 1
+
+    store.insert("exchanges", [exchange(tag="rare")])
+    rare = api("traffic", tag="rare")
+    assert (rare["one_in"], rare["slices"][0]["requests"]) == (1, 1)
+
+
+def test_a_signal_that_was_taken_back_no_longer_lists_its_exchange(store, api):
+    store.insert(
+        "exchanges", [row := exchange(signals=["aborted"]), still := exchange(70, signals=["aborted"])]
+    )
+    store.insert("exchanges", [replace(row, signals=[], revision=1)])
+    assert listed(api, signal="aborted", limit=1) == listed(api, signal="any") == [still.id]

@@ -14,7 +14,9 @@ def router(controller: Controller) -> APIRouter:
 
     @routes.get("/api/summary")
     async def summary() -> Summary:
-        return summary_of(await asyncio.to_thread(controller.rows.count), controller.status().rollout)
+        status = controller.status()
+        counts = await asyncio.to_thread(controller.rows.of_everything, status.started_ms)
+        return summary_of(counts, status.rollout)
 
     @routes.get("/api/traffic")
     def slices(slicing: Annotated[Slicing, Query()]) -> Slices:

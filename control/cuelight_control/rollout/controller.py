@@ -19,7 +19,6 @@ from cuelight_control.rollout.funnel import Funnel, funnel_of
 from cuelight_control.rollout.gates import terms_of
 from cuelight_control.rollout.keeper import Keeper
 from cuelight_control.rollout.ledger import Entry, Ledger, back_up, restore
-from cuelight_control.rollout.queries import CLOCK_SKEW_MS
 from cuelight_control.rollout.state import ACTIVE, Event, Phase, Rollout, State, new_rollout
 from cuelight_control.rollout.status import Refusal, Status
 from cuelight_control.rollout.verbs import Verb, interpret
@@ -100,7 +99,7 @@ class Controller:
         if not (rollout := rollout or self.status().rollout):
             return Funnel()
         started_ms = next((entry.at_ms for entry in self.log(rollout) if entry.event is Event.START), 0)
-        return funnel_of(await asyncio.to_thread(self.rows.count, started_ms - CLOCK_SKEW_MS), rollout)
+        return funnel_of(await asyncio.to_thread(self.rows.of_rollout, started_ms), rollout)
 
     async def start(self, candidate: str | None = None, reason: str = "") -> Status:
         if not (name := candidate or self.config.rollout.candidate):

@@ -4,17 +4,24 @@ Counting without duplicates reads every row, so a day is counted again only when
 """
 
 import threading
+from collections.abc import Container
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from cuelight_control.fingerprints import Fingerprints, changed_days, read_fingerprints
+from cuelight_control.fingerprints import Fingerprints, read_fingerprints
 from cuelight_control.rollout.measures import ARM_FAILED, IS_CANDIDATE
+from cuelight_control.rollout.queries import CLOCK_SKEW_MS
 from cuelight_core.clock import DAY_MS
 from cuelight_core.store import Store
 
+_ALL_DAYS = range(2**32)
 _DAY = f"intDiv(at_ms, {DAY_MS}) AS day"
 _OF_DAYS = "WHERE day IN {days:Array(Int64)} GROUP BY ALL"
+# A third of the work, for the days that no funnel needs.
+_ONLY_TOTALS = f"""
+    SELECT {_DAY}, notEmpty(shadow_of) AS is_shadow, count() AS requests FROM exchanges FINAL {_OF_DAYS}
+"""
 _EXCHANGES = f"""
     SELECT {_DAY}, rollout, notEmpty(shadow_of) AS is_shadow, ineligible_reason, mirror,
         {IS_CANDIDATE} AS is_candidate,
@@ -36,18 +43,18 @@ class _Group(Struct):
 
 
 class Exchanges(_Group):
-    rollout: str
     is_shadow: bool
-    ineligible_reason: str
-    mirror: str
-    is_candidate: bool
     requests: int
-    failures: int
-    fallbacks: int
-    tool_pairs: int
-    same_tool_pairs: int
-    argument_pairs: int
-    same_argument_pairs: int
+    rollout: str = ""
+    ineligible_reason: str = ""
+    mirror: str = ""
+    is_candidate: bool = False
+    failures: int = 0
+    fallbacks: int = 0
+    tool_pairs: int = 0
+    same_tool_pairs: int = 0
+    argument_pairs: int = 0
+    same_argument_pairs: int = 0
 
 
 class Scores(_Group):
@@ -78,33 +85,46 @@ class _TableCounter(Generic[Group]):
         self._counted: dict[int, int] = {}  # The fingerprint of each day, when it was counted.
         self._groups: list[Group] = []
 
-    def count(self, store: Store, stored: Fingerprints, first_day: int) -> list[Group]:
+    def count(self, store: Store, stored: Fingerprints, wanted: Container[int] = _ALL_DAYS) -> list[Group]:
         days = stored[self._table]
-        due = [
-            day for day in changed_days({self._table: self._counted}, stored, self._table) if day >= first_day
-        ]
-        fresh = store.select(self._group, self._sql, days=due) if due else []
         kept = {day: files for day, files in self._counted.items() if days.get(day) == files}
+        due = {day: files for day, files in days.items() if day in wanted and day not in kept}
+        fresh = store.select(self._group, self._sql, days=list(due)) if due else []
         self._groups = [group for group in self._groups if group.day in kept] + fresh
-        self._counted = kept | {day: days[day] for day in due}
-        return self._groups
+        self._counted = kept | due
+        return [group for group in self._groups if group.day in wanted]
 
 
 class RowCounter:
+    """Every call blocks."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._counting = threading.Lock()
+        self._totals = _TableCounter("exchanges", Exchanges, _ONLY_TOTALS)
         self._exchanges = _TableCounter("exchanges", Exchanges, _EXCHANGES)
         self._scores = _TableCounter("scores", Scores, _SCORES)
         self._drops = _TableCounter("drops", Drops, _DROPS)
 
-    def count(self, since_ms: int = 0) -> Counts:
-        """Blocks. Days before `since_ms` may be left out."""
-        store, first_day = self._store, since_ms // DAY_MS
+    def of_rollout(self, started_ms: int) -> Counts:
+        """What the funnel of a rollout that began then needs."""
+        return self._count(_days_from(started_ms), with_the_rest=False)
+
+    def of_everything(self, started_ms: int | None) -> Counts:
+        """The same, and the totals of all earlier days."""
+        return self._count(_days_from(started_ms), with_the_rest=True)
+
+    def _count(self, days: range, *, with_the_rest: bool) -> Counts:
+        store, earlier = self._store, range(days.start if with_the_rest else 0)
         with self._counting:
             stored = read_fingerprints(store, Counts._fields)
             return Counts(
-                self._exchanges.count(store, stored, first_day),
-                self._scores.count(store, stored, first_day),
-                self._drops.count(store, stored, 0),
+                self._totals.count(store, stored, earlier) + self._exchanges.count(store, stored, days),
+                self._scores.count(store, stored, _ALL_DAYS if with_the_rest else days),
+                self._drops.count(store, stored) if with_the_rest else [],
             )
+
+
+def _days_from(started_ms: int | None) -> range:
+    first = _ALL_DAYS.stop if started_ms is None else max(started_ms - CLOCK_SKEW_MS, 0) // DAY_MS
+    return range(first, _ALL_DAYS.stop)

@@ -81,7 +81,11 @@ def list_exchanges(
     found = list(dict.fromkeys(row["id"] for row in rows))
     ids = found[: search.limit]
     has_more = len(found) > len(ids) or len(rows) == wanted
-    return Page(exchanges=_listed(store, ids, text_since_ms), next=ids[-1] if has_more else unsearched)
+    last = ids[-1] if has_more else unsearched
+    if search.signal and ids:  # The latest revision may have taken it back.
+        sql = f"SELECT id FROM exchanges FINAL WHERE {BY_IDS} AND {search.condition}"
+        ids = [row["id"] for row in store.select(dict, sql, **parameters | keyed(ids))]
+    return Page(exchanges=_listed(store, ids, text_since_ms), next=last)
 
 
 def _edge_of_search(store: Store, parameters: dict[str, Any]) -> int | None:

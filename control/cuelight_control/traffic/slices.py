@@ -12,6 +12,7 @@ from cuelight_core.store import Store
 # Past this many rows, figures come from `thinned_exchanges`, which holds one row in `THINNING`.
 EXACT_ROWS = 500_000
 THINNING = 32
+FEWEST_DRAWN = 1000  # A filter that picks fewer of those gets exact figures: it may well have picked none.
 
 MAX_SLICES = 200
 MAX_LINES = 8
@@ -188,7 +189,13 @@ def _extent(store: Store, picked: Slicing) -> tuple[int, int]:
     sql = """SELECT count() AS rows, max(at_ms) - min(at_ms) AS span_ms FROM exchanges
         WHERE at_ms >= {since:Int64} AND at_ms < {until:Int64}"""
     [extent] = store.select(dict[str, int], sql, **picked.parameters)
-    return (1 if picked.exact or extent["rows"] <= EXACT_ROWS else THINNING), extent["span_ms"]
+    is_exact = picked.exact or extent["rows"] <= EXACT_ROWS or _is_rare(store, picked)
+    return (1 if is_exact else THINNING), extent["span_ms"]
+
+
+def _is_rare(store: Store, picked: Filter) -> bool:
+    sql = f"SELECT at_ms FROM thinned_exchanges WHERE drawn_by_id AND {picked.condition}"
+    return not store.select(dict, f"{sql} LIMIT 1 OFFSET {FEWEST_DRAWN}", **picked.parameters)
 
 
 def _rows(picked: Filter, one_in: int, unit: str) -> str:
