@@ -2,6 +2,8 @@ import json
 import re
 
 from cuelight_core.config import load_config
+from cuelight_core.store.connect import server_connector
+from tests.support.clickhouse import ClickHouse
 from tests.support.command import cuelight
 from tests.support.judges import fair_judge
 from tests.support.raw_upstream import raw_upstream
@@ -14,6 +16,7 @@ COMPLETION = (
 
 
 def findings(result):
+    assert result.stdout, result.stderr
     return [f"{f['level']} {f['subject']}: {f['message']}" for f in json.loads(result.stdout)["findings"]]
 
 
@@ -54,6 +57,16 @@ def test_check_names_each_fault_and_keeps_keys_at_home(tmp_path, cleanup):
         assert re.search(expected, report), report
     assert "sk-held" not in result.stdout
     assert "authorization" not in elsewhere.seen[0].headers
+
+
+def test_check_leaves_the_schema_of_a_fleets_store_alone(tmp_path, model, cleanup):
+    server = cleanup.enter_context(ClickHouse(tmp_path / "clickhouse"))
+    file = tmp_path / "cuelight.toml"
+    file.write_text(f'upstream.base_url = "{model(fair_judge)}"\n{server.section()}')
+
+    assert "ok clickhouse: answers" in findings(cuelight("check", "--json", cwd=tmp_path))
+    with server_connector(load_config(file).clickhouse)() as client:
+        assert client.raw_query("SHOW TABLES", fmt="TabSeparated") == b""
 
 
 def test_check_previews_a_patch_on_recent_traffic(serve, model, cleanup):

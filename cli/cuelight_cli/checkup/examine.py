@@ -17,6 +17,7 @@ from cuelight_core.origins import host_of, origin_of
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.score import Outcome
 from cuelight_core.routing.plan import Patch
+from cuelight_judge.judging.advice import judge_warnings, probe_judge
 
 _CALLS_AT_ONCE = 8  # Few enough to leave production's rate limit alone.
 
@@ -79,8 +80,6 @@ def _candidate(config: Config, patch: Patch, recent: Recent) -> Iterator[Finding
 
 def _try_the_judge(config: Config) -> tuple[Finding, str]:
     """The finding, and the name under which the judge answered."""
-    from cuelight_judge.judging.advice import probe_judge
-
     assert config.judge
     verdict = asyncio.run(probe_judge(config))
     level, message = {
@@ -91,8 +90,6 @@ def _try_the_judge(config: Config) -> tuple[Finding, str]:
 
 
 def _judge(config: Config, model: str, answered_as: str, arm_models: list[str]) -> Iterator[Finding]:
-    from cuelight_judge.judging.advice import judge_warnings
-
     if pair_cost(config, ASSUMED_USAGE) is None:
         yield Finding("judge", Level.WARNING, f"{model} has no price, so its daily budget counts tokens")
     for warning in judge_warnings(model, arm_models, answered_as):

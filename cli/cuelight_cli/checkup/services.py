@@ -9,6 +9,8 @@ import httpx
 from cuelight_cli.checkup.finding import Finding, Level
 from cuelight_core.config import Config
 from cuelight_core.fleet import check_reply, client_options
+from cuelight_core.queue.kafka.cluster import Cluster
+from cuelight_core.store.connect import server_connector
 
 
 def service_probes(config: Config) -> list[Callable[[], Finding]]:
@@ -29,15 +31,12 @@ def _try(subject: str, call: Callable[[Config], None], config: Config) -> Findin
 
 
 def _clickhouse(config: Config) -> None:
-    from cuelight_core.store import open_store
-
-    with closing(open_store(config)) as store:
-        store.migrate()
+    """It only connects. A migration would lock out the running fleet, if that is of an older version."""
+    assert config.clickhouse
+    server_connector(config.clickhouse)().close()
 
 
 def _kafka(config: Config) -> None:
-    from cuelight_core.queue.kafka.cluster import Cluster
-
     with closing(Cluster(config).admin()) as admin:
         admin.list_topics()
 

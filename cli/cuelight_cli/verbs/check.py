@@ -10,7 +10,11 @@ _STYLES = {"ok": "green", "note": "dim", "warning": "yellow", "failed": "bold re
 def command(
     config: ConfigFile = None,
     admin_url: Annotated[
-        str | None, typer.Option(help="Where to read recent traffic. Default: the config's admin port.")
+        str | None,
+        typer.Option(
+            envvar="CUELIGHT_ADMIN_URL",
+            help="Where to read recent traffic. Default: the config's admin port.",
+        ),
     ] = None,
     api_key_env: Annotated[
         str | None, typer.Option(help="The variable that holds a key like the one your app sends.")
