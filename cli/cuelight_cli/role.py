@@ -30,5 +30,4 @@ class Briefing(Struct):
     role: Role
     config: dict[str, Any]
     admin_fd: int
-    link_fd: int | None
     line_fd: int | None  # Where relays call.

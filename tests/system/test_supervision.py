@@ -76,12 +76,14 @@ def test_sigterm_fails_readiness_finishes_streams_and_flushes_records(serve, hel
     assert sidecar.start().record(stream.result())["error"] is None
 
 
-def test_children_do_not_outlive_a_killed_supervisor(serve, config):
-    sidecar = serve(config)
+def test_a_killed_supervisor_leaves_no_child_and_no_temporary_file(serve, config, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    sidecar = serve(config, {"TMPDIR": str(temporary)})
     children = psutil.Process(sidecar.process.pid).children()
     sidecar.process.kill()
     assert len(children) == 2
     eventually(lambda: all(not child.is_running() or child.status() == "zombie" for child in children))
+    assert not list(temporary.iterdir())
 
 
 def test_a_reload_drops_no_stream_and_an_invalid_file_is_refused(serve, held, config):
@@ -151,6 +153,10 @@ def test_the_admin_port_serves_only_local_callers_or_the_token(serve, config):
         (
             'upstream.base_url = "http://127.0.0.1:9"\nrollout.webhooks = [{ url_env = "UNSET" }]',
             "rollout.webhooks.0.url_env",
+        ),
+        (
+            'upstream.base_url = "http://127.0.0.1:9"\njudge = { model = "j", rubric_file = "gone.toml" }',
+            "gone.toml",
         ),
     ],
 )

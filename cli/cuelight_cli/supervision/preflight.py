@@ -9,6 +9,7 @@ from cuelight_core.config.walk import settings_in
 from cuelight_core.errors import UserError
 from cuelight_core.loopback import is_loopback
 from cuelight_core.tls import trusting
+from cuelight_judge.rubric import load_rubrics
 
 
 def preflight(config: Config, role: Role) -> None:
@@ -26,6 +27,8 @@ def preflight(config: Config, role: Role) -> None:
             "`cuelight judge` needs [kafka] brokers and [clickhouse] url; without them, the judge worker runs"
             " inside `cuelight serve` or `cuelight control`"
         )
+    if config.judge and judges_here(config, role):
+        load_rubrics(config.judge)
     if _controls_here(config, role):
         for name in config.candidates:
             config.patch(name)
