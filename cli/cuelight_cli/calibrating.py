@@ -1,6 +1,5 @@
 """Where `cuelight calibrate` gets its figures, and how they reach the controller."""
 
-import asyncio
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def run_file(config: Config, labels: Path) -> list["Finding"]:
+    import uvloop
     from rich.console import Console
     from rich.progress import Progress
 
@@ -30,7 +30,7 @@ def run_file(config: Config, labels: Path) -> list["Finding"]:
     items = read_labels(labels)
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
         task = progress.add_task("Judging", total=len(items))
-        return asyncio.run(try_judge(config, items, lambda: progress.advance(task)))
+        return uvloop.run(try_judge(config, items, lambda: progress.advance(task)))
 
 
 def report_of(finding: "Finding") -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Turns logged dialogs back into the requests that produced them, and sends those."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,8 +10,10 @@ import aiohttp
 import msgspec
 from rich.console import Console
 from rich.progress import Progress
+from yarl import URL
 
 from cuelight_cli.dialog_log import LoggedDialog
+from cuelight_judge.pacing import for_each
 
 _REQUEST_FIELDS = ("model", "tools", "tool_choice", "response_format")
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=10, sock_read=600)
@@ -56,7 +57,7 @@ class Tally:
 @dataclass(frozen=True)
 class Sender:
     log_name: str
-    base_url: str
+    url: URL
     api_key: str | None
     fields: dict[str, Any]
     system_prompt: str | None = None
@@ -76,7 +77,7 @@ class Sender:
         return {f"x-cuelight-{name}": _one_line(str(value)) for name, value in labels.items() if value}
 
     async def send(self, dialogs: Iterable[LoggedDialog], concurrency: int, total: int) -> Tally:
-        tally, waiting = Tally(), iter(dialogs)
+        tally = Tally()
         headers = {"content-type": "application/json"}
         if self.api_key:
             headers["authorization"] = f"Bearer {self.api_key}"
@@ -84,25 +85,25 @@ class Sender:
         progress = Progress(console=console, transient=True, disable=not console.is_terminal)
         bar = progress.add_task("Replaying", total=total)
 
-        async def take_turns(http: aiohttp.ClientSession) -> None:
-            for dialog in waiting:
-                tally.dialogs += 1
-                for body in self.requests(dialog):
-                    await self._post(http, body, self.headers(dialog), tally)
-                    progress.advance(bar)
+        async def take_turns(dialog: LoggedDialog) -> None:
+            tally.dialogs += 1
+            labels = self.headers(dialog)
+            for body in self.requests(dialog):
+                await self._post(http, body, labels, tally)
+                progress.advance(bar)
 
         connector = aiohttp.TCPConnector(limit=0)
         async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=_TIMEOUT) as http:
             with progress:
-                await asyncio.gather(*(take_turns(http) for _ in range(concurrency)))
+                await for_each(dialogs, take_turns, concurrency)
         return tally
 
     async def _post(
         self, http: aiohttp.ClientSession, body: dict[str, Any], headers: dict[str, str], tally: Tally
     ) -> None:
-        url = f"{self.base_url.rstrip('/')}/chat/completions"
+        data = msgspec.json.encode(body)
         try:
-            async with http.post(url, data=msgspec.json.encode(body), headers=headers) as response:
+            async with http.post(self.url, data=data, headers=headers, allow_redirects=False) as response:
                 reply = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             tally.fail(type(error).__name__, error)
@@ -110,4 +111,7 @@ class Sender:
             if response.status == 200:
                 tally.answered += 1
             else:
-                tally.fail(f"status {response.status}", reply.decode(errors="replace"))
+                tally.fail(f"status {response.status}", self._without_key(reply.decode(errors="replace")))
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self.api_key, "[key]") if self.api_key else text

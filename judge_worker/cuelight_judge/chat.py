@@ -37,6 +37,8 @@ class ChatReply(NamedTuple):
 def chat_url(base_url: str) -> URL:
     """The base URL's query stays, since Azure takes its API version there."""
     base = URL(base_url)
+    if base.scheme not in ("http", "https") or not base.host:
+        raise ValueError("must be an http:// or https:// URL")
     return base.with_path(f"{base.raw_path.rstrip('/')}/chat/completions", encoded=True, keep_query=True)
 
 

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from cuelight_control.api.cases import router
-from cuelight_core.cases import CaseFile, parse_case, read_cases
+from cuelight_core.cases import CaseFile, golden, parse_case, read_cases
 from cuelight_core.cases.syncing import Stored, sync
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
@@ -19,6 +19,7 @@ from cuelight_core.records.ids import mint_id
 from cuelight_core.records.sample import Sample, SampleReason
 from cuelight_judge.feed import Feed
 from tests.support.samples import dialog
+from tests.support.stored import dialog_of, exchange
 
 REFUSAL = "I'm sorry, but I can't help with that."
 
@@ -172,6 +173,19 @@ def test_a_golden_set_holds_successes_and_right_refusals_only(api, store):
         "answer",
         "right_refusal",
     }
+
+
+def test_a_golden_set_looks_past_the_latest_exchanges_only_if_they_are_too_few(api, store, monkeypatch):
+    monkeypatch.setattr(golden, "LATEST_EXCHANGES", 1)
+    for question, seconds_ago in (("old", 120), ("new", 60)):
+        row = exchange(seconds_ago)
+        store.insert("exchanges", [row])
+        store.insert("dialogs", [dialog_of(row, question)])
+
+    def drawn(count):
+        return {row["input"][0]["content"] for row in api.get(f"/api/cases/golden?count={count}").json()}
+
+    assert (drawn(1), drawn(2)) == ({"new"}, {"old", "new"})
 
 
 def test_stored_cases_come_in_pages_that_skip_deleted_lines(api, config, fail):

@@ -200,15 +200,12 @@ def export(
     config_file: ConfigFile = None,
 ) -> None:
     """Write the cases for promptfoo or Inspect AI, or a spreadsheet's as JSONL."""
-    from cuelight_core.cases import read_cases
-    from cuelight_core.cases.selection import select
     from cuelight_judge.evaluation.exports import write_export
 
-    path, folder = _path(file, config_file), out or Path(f"{kind}-export")
-    cases = select(read_cases(path), category or (), tag or ())
-    exported = write_export(kind, cases, folder, path)
+    folder = out or Path(f"{kind}-export")
+    exported = write_export(kind, _path(file, config_file), folder, category or (), tag or ())
     for check, count in exported.left_out.items():
         print(
             f"{kind} has no equivalent of {check}, so it is left out of {count:,} of them.", file=sys.stderr
         )
-    print(f"Wrote {len(cases):,} to {folder}. Run them with:\n  {exported.command}")
+    print(f"Wrote {exported.cases:,} to {folder}. Run them with:\n  {exported.command}")

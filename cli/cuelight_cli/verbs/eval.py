@@ -1,6 +1,7 @@
 """`cuelight eval`: the offline gate."""
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -70,6 +71,7 @@ def command(
     import msgspec
     import uvloop
 
+    from cuelight_cli.eval_outputs import Outputs
     from cuelight_cli.eval_progress import ShownProgress
     from cuelight_core.cases import CaseFile, read_cases
     from cuelight_core.cases.selection import select
@@ -78,7 +80,7 @@ def command(
     from cuelight_judge.evaluation.baseline import read_baseline
     from cuelight_judge.evaluation.evaluate import Settings, evaluate
     from cuelight_judge.evaluation.gate import Limits, count
-    from cuelight_judge.evaluation.reports import as_junit, as_markdown, as_text
+    from cuelight_judge.evaluation.reports import as_text
     from cuelight_judge.evaluation.target import choose_target
 
     config = load_config(config_file)
@@ -88,9 +90,10 @@ def command(
     every_case = read_cases(file)
     if not (cases := select(every_case, category or (), tag or (), limit)):
         raise UserError(f"{file} has no case{' with that category and tag' if every_case else 's'}")
-    if min_pass_rate is not None and not min_pass_rate >= 0:
+    if math.isnan(min_pass_rate or 0):
         raise UserError("--min-pass-rate must be a number from 0 to 1")
-    _prepare_outputs([path for path in (save, report, junit) if path], file)
+    outputs = Outputs(save, report, junit)
+    outputs.prepare(file, compare_to)
     patch = config.patch(candidate) if candidate else None
     target = choose_target(config, base_url=base_url, model=model, api_key_env=api_key_env, candidate=patch)
     settings = Settings(
@@ -108,22 +111,15 @@ def command(
     )
 
     with ShownProgress(target.name) as progress:
-        findings, results, baseline = uvloop.run(evaluate(cases, target, config, settings, progress))
+        evaluation = uvloop.run(evaluate(cases, target, config, settings, progress))
 
+    findings = evaluation.findings
     print(json.dumps(msgspec.to_builtins(findings)) if as_json else as_text(findings), flush=True)
-    if report:
-        _write(report, as_markdown(findings))
-    if junit:
-        _write(junit, as_junit(findings, results, show_held_out=show_held_out))
-    unsound = (
-        result.error and (findings.gate == "undecided" or not result.case.is_open) for result in results
-    )
-    if save and any(unsound):
-        _say(f"{save} is not saved: a case with an error could never be seen to break.")
-    elif save:
-        _write(save, msgspec.json.format(msgspec.json.encode(baseline), indent=1).decode() + "\n")
+    outputs.write(evaluation, show_held_out=show_held_out)
     if update:
-        passed = [result.case for result in results if result.case.is_open and result.result is Result.PASS]
+        passed = [
+            each.case for each in evaluation.results if each.case.is_open and each.result is Result.PASS
+        ]
         _say(f"Marked {count(CaseFile(file).mark_fixed(passed), 'case')} fixed in {file}.")
     elif findings.now_passing:
         _say(f"{count(len(findings.now_passing), 'open case')} passed; --update makes them guard the build.")
@@ -134,21 +130,3 @@ def command(
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-def _prepare_outputs(outputs: list[Path], cases: Path) -> None:
-    """Finds a bad path before the run is paid for."""
-    from cuelight_core.textfile import writing
-
-    for path in outputs:
-        if path.resolve() == cases.resolve() or path.is_dir():
-            raise UserError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'the case file'}")
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-
-
-def _write(path: Path, text: str) -> None:
-    from cuelight_core.textfile import writing
-
-    with writing(path):
-        path.write_text(text, "utf-8")

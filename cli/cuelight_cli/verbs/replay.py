@@ -26,16 +26,22 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Send logged dialogs as traffic: one request for each assistant turn, with the history before it."""
-    import asyncio
     import json
     import os
     from itertools import islice, tee
+
+    import uvloop
 
     from cuelight_cli.dialog_log import read_log
     from cuelight_cli.replay import Sender, asks
     from cuelight_core.errors import UserError
     from cuelight_core.textfile import read_text
+    from cuelight_judge.chat import chat_url
 
+    try:
+        url = chat_url(base_url)
+    except ValueError as error:
+        raise UserError(f"--base-url: {error}") from error
     fields: dict[str, object] = {"model": model} | ({"max_tokens": max_tokens} if max_tokens else {})
     if stream:
         fields |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -47,8 +53,9 @@ def command(
     total = sum(len(asks(dialog)[:turns]) for dialog in counted)
     if not total:
         raise UserError(f"{file} holds no dialog with a question")
-    sender = Sender(file.name, base_url, os.environ.get(api_key_env), fields, system_prompt, turns)
-    tally = asyncio.run(sender.send(sent, concurrency, total))
+    key = os.environ.get(api_key_env, "").strip()
+    sender = Sender(file.name, url, key, fields, system_prompt, turns)
+    tally = uvloop.run(sender.send(sent, concurrency, total))
     print(json.dumps(tally.as_json()) if as_json else tally)
     if not tally.answered:
         raise UserError(f"no request to {base_url} succeeded: {tally.first_failure}")

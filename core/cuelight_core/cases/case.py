@@ -109,6 +109,11 @@ class Case(Struct, omit_defaults=True, kw_only=True):
         return bool(self.prose or self.rubric or self.reference)
 
     @property
+    def has_checks(self) -> bool:
+        """A case with none expects any answer but a refusal."""
+        return self.json_schema is not None or any(getattr(self, name) for name in EXPECTATION)
+
+    @property
     def digest(self) -> str:
         """Changes with what is asked or expected. Baselines hold it, so a new kind of check must not."""
         row = self.to_row()

@@ -14,6 +14,12 @@ from cuelight_core.store import Store
 
 _SPARE = 3  # Draw this many times more, since some will be repeats.
 _BATCH = 200
+LATEST_EXCHANGES = 1_000_000  # A search of these takes half a second, and most often finds enough.
+
+_START_OF_LATEST = """
+SELECT at_ms FROM exchanges WHERE at_ms >= {since:Int64} AND ({tag:String} = '' OR tag = {tag:String})
+ORDER BY at_ms DESC LIMIT 1 OFFSET {latest:UInt64} - 1
+"""
 
 # An answer that nobody has vouched for counts only if it raised no signal, and only after those that have.
 _SUCCESSES = """
@@ -47,6 +53,16 @@ class _Success(Struct):
 
 
 def draw_golden(store: Store, count: int, since_ms: int, tag: str = "") -> list[Case]:
+    """From the latest exchanges, or from all since `since_ms` where those hold too few successes."""
+    for start in store.select(
+        dict[str, int], _START_OF_LATEST, since=since_ms, tag=tag, latest=LATEST_EXCHANGES
+    ):
+        if len(cases := _draw(store, count, start["at_ms"], tag)) == count:
+            return cases
+    return _draw(store, count, since_ms, tag)
+
+
+def _draw(store: Store, count: int, since_ms: int, tag: str) -> list[Case]:
     """Takes from each tag and kind of answer in turn, so that refusals and rare features get a place."""
     successes = store.select(
         _Success,

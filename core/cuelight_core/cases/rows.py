@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -67,6 +68,11 @@ def parse_case(row: Mapping[str, Any], *, from_table: bool = False) -> Case:
     return case
 
 
+def unknown_fields(row: Row) -> Row:
+    """What a `Case` does not hold, such as a person's notes."""
+    return {key: value for key, value in row.items() if canonical_field(key) not in _FIELDS}
+
+
 def parse_line(line: bytes) -> tuple[Row, Case] | None:
     """`None` for a broken line, which is for `eval` to report."""
     with suppress(ValueError, RecursionError):
@@ -104,7 +110,9 @@ def _tidy(name: str, value: Any) -> Any:
         return _as_text(value)
     if isinstance(value, str):
         word = field_name(value) if len(value) < 40 else value
-        if name in ("status", "split") or (name == "expected_behavior" and word in (REFUSE, ANSWER)):
+        if name in ("status", "split"):
+            return unicodedata.normalize("NFKC", word).rstrip(".")
+        if name == "expected_behavior" and word in (REFUSE, ANSWER):
             return word
         if name in ("requires_citation", "must_differ"):
             return {"yes": True, "no": False}.get(word, word)

@@ -3,8 +3,9 @@
 from functools import lru_cache
 
 from cuelight_core.cases.case import Case
+from cuelight_core.patterns import compile_pattern
 from cuelight_core.records.exchange import Signal
-from cuelight_core.signals import Uncheckable, check_json, compile_pattern
+from cuelight_core.signals import Uncheckable, check_json
 
 # These come from what happens next, so a single answer never shows them.
 _LATER_SIGNALS = frozenset({Signal.REPHRASE, Signal.THUMBS_DOWN, Signal.ABANDONED})

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import json
 
 from cuelight_core.calibration.agreement import CLASSES
+from cuelight_core.cases.case import digest
 from cuelight_core.errors import UserError
 from cuelight_core.records.dialog import Answer, Message, Prompt
 from cuelight_core.records.score import Mode, Outcome
@@ -36,9 +37,9 @@ class Labelled:
 
 def read_labels(path: Path) -> list[Labelled]:
     """A row that repeats another in full counts once."""
-    rows: dict[bytes, tuple[int, Row]] = {}
+    rows: dict[str, tuple[int, Row]] = {}
     for number, row in read_rows(path, _COLUMNS):
-        rows.setdefault(json.encode(row, order="sorted"), (number, row))
+        rows.setdefault(digest(row), (number, row))
     if not rows:
         raise UserError(f"{path} holds no labels")
     # A table leaves out an empty cell, and an empty answer is one that people label.

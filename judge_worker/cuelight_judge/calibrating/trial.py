@@ -1,6 +1,5 @@
 """Puts each labelled item to the judge, exactly as the worker would, and compares."""
 
-import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -22,6 +21,7 @@ from cuelight_core.records.label import Comparison
 from cuelight_core.records.score import Mode, Outcome, Unscored, Verdict
 from cuelight_judge.calibrating.labels_file import Labelled
 from cuelight_judge.judging import Judge
+from cuelight_judge.pacing import for_each
 
 # A reply that cannot be read is a finding about the judge. With no reply at all there is none.
 _REPLIED = frozenset({"", Unscored.UNREADABLE, Unscored.CUT_OFF, Unscored.MODEL_CHANGED})
@@ -65,23 +65,25 @@ async def _judge_all(
 ) -> list[tuple[Labelled, Verdict]]:
     # The same file gets the same stand-ins, and so the same prompts.
     redactor = Redactor(config.privacy, hashlib.sha256(json.encode(items)).digest())
-    waiting, verdicts, silences = iter(enumerate(items)), dict[int, Verdict](), list[Verdict]()
+    verdicts: dict[int, Verdict] = {}
+    silences: list[Verdict] = []
     has_replied = False
 
-    async def work(judge: Judge) -> None:
+    async def work(index: int) -> None:
         nonlocal has_replied
-        for index, item in waiting:
-            if not has_replied and len(silences) >= _GIVE_UP_AFTER:
-                return
-            verdict = verdicts[index] = await _judge_one(judge, redactor, item)
-            if verdict.decided_by == "judge":
-                has_replied |= verdict.unscored_reason in _REPLIED
-                silences.extend([] if has_replied else [verdict])
-            advance()
+        if not has_replied and len(silences) >= _GIVE_UP_AFTER:
+            return
+        verdict = verdicts[index] = await _judge_one(judge, redactor, items[index])
+        if verdict.decided_by == "judge":
+            if verdict.unscored_reason in _REPLIED:
+                has_replied = True
+            else:
+                silences.append(verdict)
+        advance()
 
     async with Judge(config) as judge:
         # Twice the slots, so that those who back off leave none idle.
-        await asyncio.gather(*(work(judge) for _ in range(2 * judge.config.concurrency)))
+        await for_each(range(len(items)), work, 2 * judge.config.concurrency)
     if silences and not has_replied:
         raise UserError(f"the judge gave no reply: {silences[-1].reasoning}")
     unasked = Verdict(outcome=Outcome.UNSCORED, unscored_reason=Unscored.UNREACHABLE)

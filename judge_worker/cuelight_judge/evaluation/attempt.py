@@ -21,7 +21,6 @@ class Attempt(Struct, omit_defaults=True, kw_only=True):
     credit: float = 0.0  # The share of the checks that passed.
     problems: list[str] = []
     answer: Answer | None = None
-    vote: str = ""
     seconds: float = 0.0
     cost_usd: float | None = 0.0
     judge_cost_usd: float | None = 0.0

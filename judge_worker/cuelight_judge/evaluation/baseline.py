@@ -46,6 +46,9 @@ class Baseline(Struct, kw_only=True):
             cases=cases,
         )
 
+    def to_text(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"
+
     def result_for(self, case_id: str, case_digest: str) -> SavedCase | None:
         """`None` for a case that is new, has been edited, or met an error."""
         saved = self.cases.get(case_id)

@@ -16,11 +16,11 @@ from cuelight_core.errors import UserError
 from cuelight_core.prices import PriceBook
 from cuelight_judge.checks import Checker
 from cuelight_judge.evaluation.asking import Asker
-from cuelight_judge.evaluation.attempt import Attempt, CaseResult, Result
+from cuelight_judge.evaluation.attempt import Attempt, CaseResult
 from cuelight_judge.evaluation.baseline import Baseline, compare
 from cuelight_judge.evaluation.findings import Findings, conclude
 from cuelight_judge.evaluation.gate import Limits
-from cuelight_judge.evaluation.journal import Key, open_journal
+from cuelight_judge.evaluation.journal import open_journal
 from cuelight_judge.evaluation.preference import ask_preference
 from cuelight_judge.evaluation.runner import Runner
 from cuelight_judge.evaluation.spending import Budget, Estimate, Job, estimate
@@ -80,24 +80,24 @@ async def evaluate(
         for endpoint in {job.endpoint for job in jobs}:
             askers[endpoint] = Asker(endpoint, settings.timeout_seconds, settings.retries, ca_file)
             stack.push_async_callback(askers[endpoint].close)
-        runner = Runner(askers, Checker(config.signals), judge, prices, budget, settings.runs > 1)
+        runner = Runner(askers, Checker(config.signals), judge, prices, budget)
         journal = stack.enter_context(open_journal(_journal_path(target, config), resume=settings.resume))
 
-        keys = [(job, (job.case.id, job.digest, run)) for run in range(settings.runs) for job in jobs]
-        attempts = {key: journal.earlier[key] for _, key in keys if key in journal.earlier}
-        pending = [(job, key) for job, key in keys if key not in attempts]
-        progress.begin(estimate([job for job, _ in pending], config, prices), budget, len(attempts))
+        pending = [
+            (job, run) for run in range(settings.runs) for job in jobs if job.key(run) not in journal.attempts
+        ]
+        resumed = settings.runs * len(jobs) - len(pending)
+        progress.begin(estimate([job for job, _ in pending], config, prices), budget, resumed)
 
-        async def make(item: tuple[Job, Key]) -> None:
-            job, key = item
-            attempt = attempts[key] = await runner.attempt(job)
-            if attempt.result is not Result.ERROR:
-                journal.add(key, attempt)
+        async def make(turn: tuple[Job, int]) -> None:
+            job, run = turn
+            attempt = await runner.attempt(job)
+            journal.add(job.key(run), attempt)
             progress.advance(attempt)
 
         await for_each(pending, make, settings.concurrency)
         results = [
-            CaseResult(job.case, [attempts[job.case.id, job.digest, run] for run in range(settings.runs)])
+            CaseResult(job.case, [journal.attempts[job.key(run)] for run in range(settings.runs)])
             for job in jobs
         ]
         before, now = settings.baseline, Baseline.of(results, target.name, settings.runs)
@@ -106,8 +106,7 @@ async def evaluate(
             comparison.preference = await ask_preference(
                 cases, before, now, judge, budget, settings.concurrency
             )
-        errors = sum(attempt.result is Result.ERROR for attempt in attempts.values())
-        journal.keep = 0 < errors < len(attempts)
+        journal.keep = any(result.error for result in results) and any(result.graded for result in results)
 
     findings = conclude(
         results,

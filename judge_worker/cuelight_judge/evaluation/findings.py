@@ -58,10 +58,15 @@ def conclude(
     decision = decide(results, limits, before, comparison)
     # Whoever tunes a prompt on the listed failures must not learn which held-out cases fail.
     shown = {result.case.id: result for result in results if show_held_out or not result.case.is_held_out}
-    notes = [*_notes_on_size(summary, comparison), *(_notes_on_baseline(before, now, comparison))]
+    notes = [*_notes_on_size(summary, comparison), *_notes_on_baseline(before, now, comparison)]
     if hidden := sum(result.failed and result.case.id not in shown for result in results):
         notes.append(
             f"{count(hidden, 'held-out failure')} counted but not listed; --show-held-out lists them."
+        )
+    if unchecked := sum(not result.case.has_checks for result in results):
+        notes.append(
+            f"{count(unchecked, 'case')} with no check, where any answer but a refusal passes. "
+            "An expected answer goes in the field named answer."
         )
     if not_eligible:
         notes.append(f"{count(not_eligible, 'case')} not run: the candidate does not match them.")

@@ -8,6 +8,7 @@ from cuelight_core.signals import Uncheckable
 from cuelight_judge.checks import Checker, abstains
 from cuelight_judge.checks.text import same_text
 from cuelight_judge.evaluation.attempt import Attempt, Result
+from cuelight_judge.evaluation.spending import judge_cost
 from cuelight_judge.judging import Judge
 
 _NO_JUDGE = (
@@ -35,7 +36,7 @@ async def grade(case: Case, dialog: Dialog, checker: Checker, judge: Judge | Non
         verdict = await judge.grade(
             dialog, reference=case.reference, expected_behavior=behavior, criteria=case.rubric
         )
-        attempt.judge_cost_usd, attempt.judge_tokens = verdict.cost_usd, verdict.tokens
+        attempt.judge_cost_usd, attempt.judge_tokens = judge_cost(verdict), verdict.tokens
         attempt.judge_model = verdict.judge_model
         if verdict.outcome is Outcome.UNSCORED:
             attempt.result, attempt.problems = Result.ERROR, [f"judge: {verdict.reasoning}"]

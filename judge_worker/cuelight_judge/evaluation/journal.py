@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from cuelight_judge.evaluation.attempt import Attempt
+from cuelight_judge.evaluation.attempt import Attempt, Result
 
 log = logging.getLogger(__name__)
 
@@ -16,13 +16,15 @@ Key = tuple[str, str, int]  # A case's id, its digest, and the run.
 
 
 class Journal:
-    def __init__(self, file: BinaryIO | None = None, earlier: dict[Key, Attempt] | None = None) -> None:
+    def __init__(self, file: BinaryIO | None, earlier: dict[Key, Attempt]) -> None:
         self._file = file
-        self.earlier = earlier or {}
-        self.keep = True
+        self.attempts = earlier
+        self.keep = True  # Whether a later run would have something to resume.
 
     def add(self, key: Key, attempt: Attempt) -> None:
-        if self._file:
+        """An error is not written, so that a resumed run asks again."""
+        self.attempts[key] = attempt
+        if self._file and attempt.result is not Result.ERROR:
             # A line starts with its break, so that one torn by a crash spoils no other.
             with suppress(OSError):
                 self._file.write(b"\n" + msgspec.json.encode((key, attempt)))

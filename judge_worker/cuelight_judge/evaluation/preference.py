@@ -9,7 +9,7 @@ from cuelight_core.records.score import Outcome
 from cuelight_core.stats.offline import sign_test
 from cuelight_core.wire import messages_from_chat, tools_from_chat
 from cuelight_judge.evaluation.baseline import Baseline, Preference, pair_up
-from cuelight_judge.evaluation.spending import Budget
+from cuelight_judge.evaluation.spending import Budget, judge_cost
 from cuelight_judge.evaluation.summary import total
 from cuelight_judge.judging import Judge
 from cuelight_judge.pacing import for_each
@@ -32,7 +32,7 @@ async def ask_preference(
         tag = case.tags[0] if case.tags else ""
         verdict = await judge.compare(prompt, old.answer, new.answer, tag=tag, reference=case.reference)
         budget.spend(verdict.cost_usd, verdict.tokens)
-        costs.append(verdict.cost_usd)
+        costs.append(judge_cost(verdict))
         outcomes[verdict.outcome] += 1
 
     await for_each((case for case in cases if case.id in pairs), compare, concurrency)

@@ -8,7 +8,7 @@ from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook, estimate_usage
 from cuelight_core.records.dialog import Answer, Api, Dialog
 from cuelight_core.wire import parse_prompt
-from cuelight_judge.checks import Checker, vote
+from cuelight_judge.checks import Checker
 from cuelight_judge.evaluation.asking import Asker
 from cuelight_judge.evaluation.attempt import Attempt, Result
 from cuelight_judge.evaluation.grading import grade
@@ -28,7 +28,6 @@ class Runner:
     judge: Judge | None
     prices: PriceBook
     budget: Budget
-    counts_votes: bool
     _answered: bool = False
     _failures: int = 0
 
@@ -55,7 +54,6 @@ class Runner:
 
         attempt.answer = Answer(answer.text, answer.tool_calls, answer.refusal)
         attempt.seconds, attempt.cost_usd = seconds, cost if is_known else None
-        attempt.vote = vote(job.case, answer) if self.counts_votes else ""
         return attempt
 
     def _reason_to_stop(self) -> str:

@@ -9,6 +9,8 @@ from cuelight_core.config import Config
 from cuelight_core.origins import host_of
 from cuelight_core.prices import PriceBook
 from cuelight_core.records.dialog import Usage
+from cuelight_core.records.score import Verdict
+from cuelight_judge.evaluation.journal import Key
 from cuelight_judge.evaluation.target import Endpoint
 
 # Guesses, for the estimate alone.
@@ -18,11 +20,16 @@ _JUDGE_PROMPT_TOKENS = 600
 
 
 class Job(NamedTuple):
+    """A case, ready to be sent."""
+
     case: Case
     digest: str
     endpoint: Endpoint
     model: str
     body: bytes
+
+    def key(self, run: int) -> Key:
+        return self.case.id, self.digest, run
 
 
 class Estimate(NamedTuple):
@@ -53,6 +60,11 @@ class Budget:
         if self.unpriced_tokens >= self.max_unpriced_tokens:
             return "the cap on unpriced tokens is spent; raise --max-tokens, or go on with --resume"
         return ""
+
+
+def judge_cost(verdict: Verdict) -> float | None:
+    """A verdict that took no tokens, as one by code does, cost nothing whatever the model's price."""
+    return verdict.cost_usd if verdict.tokens else 0.0
 
 
 def estimate(jobs: Sequence[Job], config: Config, prices: PriceBook) -> Estimate:

@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from statistics import fmean, stdev
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from cuelight_core.stats.offline import clustered_wilson, majority_passes, pass_at_k, pass_hat_k
+from cuelight_core.stats.offline import clustered_wilson, pass_at_k, pass_hat_k
 from cuelight_judge.evaluation.attempt import CaseResult, Result
+from cuelight_judge.evaluation.majority import majority_at_each_k
 
 
 class Tally(Struct, kw_only=True):
@@ -64,12 +66,11 @@ def summarise(results: Sequence[CaseResult], runs: int) -> Summary:
     cost_of_graded = total(attempt.cost_usd for attempt in graded)
     run_rates = [rate for run in range(runs) if (rate := _rate_of_run(results, run)) is not None]
 
-    def by_k(estimate: Callable[[CaseResult, int], float]) -> dict[int, float]:
-        return {
-            k: fmean(estimates)
-            for k in range(1, runs + 1)
-            if (estimates := [estimate(result, k) for result in results if len(result.graded) >= k])
-        }
+    def by_k(estimate: Callable[[int, int, int], float]) -> dict[int, float]:
+        return _mean_by_k(
+            [estimate(len(result.graded), result.passes, k) for k in range(1, len(result.graded) + 1)]
+            for result in results
+        )
 
     return Summary(
         **asdict(tally(results)),
@@ -78,9 +79,9 @@ def summarise(results: Sequence[CaseResult], runs: int) -> Summary:
         held_out=tally(held_out) if held_out else None,
         run_rates=run_rates,
         run_spread=stdev(run_rates) if len(run_rates) > 1 else None,
-        pass_at_k=by_k(lambda result, k: pass_at_k(len(result.graded), result.passes, k)),
-        pass_hat_k=by_k(lambda result, k: pass_hat_k(len(result.graded), result.passes, k)),
-        maj_at_k=by_k(_majority_at_k),
+        pass_at_k=by_k(pass_at_k),
+        pass_hat_k=by_k(pass_hat_k),
+        maj_at_k=_mean_by_k(map(majority_at_each_k, results)),
         cost_usd=total(attempt.cost_usd for attempt in attempts),
         judge_cost_usd=total(attempt.judge_cost_usd for attempt in attempts),
         cost_per_solved_usd=cost_of_graded / solved if solved and cost_of_graded is not None else None,
@@ -103,9 +104,7 @@ def _rate_of_run(results: Sequence[CaseResult], run: int) -> float | None:
     return _mean([outcome is Result.PASS for outcome in outcomes if outcome is not Result.ERROR])
 
 
-def _majority_at_k(result: CaseResult, k: int) -> float:
-    """The mean over each k consecutive runs, taken in a ring so that every run weighs the same."""
-    votes = [(attempt.vote, attempt.result is Result.PASS) for attempt in result.graded]
-    if k == 1 or result.passes in (0, len(votes)):
-        return result.rate
-    return fmean(majority_passes((votes + votes)[start : start + k]) for start in range(len(votes)))
+def _mean_by_k(cases: Iterable[Sequence[float]]) -> dict[int, float]:
+    """Each case gives an estimate for as many k as it has graded attempts."""
+    columns = enumerate(zip_longest(*cases), 1)
+    return {k: fmean(estimate for estimate in column if estimate is not None) for k, column in columns}

@@ -155,12 +155,13 @@ def test_the_judge_sees_only_what_code_has_passed(cases, model, evaluate):
 
 def test_a_pairwise_judge_compares_with_the_baselines_answers(cases, model, evaluate):
     judge = model(lambda call: verdict(call, winner="A" if "better" in blocks(call)["answer_a"] else "B"))
-    Path("cuelight.toml").write_text(f'[judge]\nmodel = "j"\nbase_url = "{judge}"')
+    Path("cuelight.toml").write_text(f'[judge]\nmodel = "gpt-4o"\nbase_url = "{judge}"')
     cases(*[{}] * 5)
     evaluate(model(failing()), "--save", "base.json")
     ran = evaluate(model(failing(0, 1, 2, 3, reply="better")), "--compare-to", "base.json", "--pairwise")
     preference = ran.json["comparison"]["preference"]
     assert (preference["wins"], preference["ties"], preference["p_value"]) == (4, 1, 0.125)
+    assert preference["cost_usd"] > 0  # The tie was decided by code, which is free and not unknown.
 
 
 def test_smoke_runs_select_cases(cases, model, evaluate):
@@ -231,6 +232,27 @@ def test_the_case_file_is_never_overwritten_by_a_report(cases, model, evaluate):
     cases(YES)
     assert evaluate(model(failing()), "--save", "./cases.jsonl").code == 2
     assert json.loads(Path("cases.jsonl").read_text())["id"] == "c0"
+
+
+def test_only_a_new_baseline_replaces_the_one_that_is_compared_to(cases, model, evaluate):
+    cases(YES)
+    url = model(failing())
+    evaluate(url, "--save", "base.json")
+    assert "it is the baseline" in evaluate(url, "--compare-to", "base.json", "--report", "base.json").err
+    assert "it is another report" in evaluate(url, "--report", "r", "--junit", "r").err
+    assert evaluate(url, "--compare-to", "base.json", "--save", "base.json").code == 0
+
+
+def test_cases_whose_expectation_is_in_an_unknown_field_are_pointed_out(cases, model, evaluate):
+    cases(YES, {"ideal": "no"})
+    assert any(note.startswith("1 case with no check") for note in evaluate(model(failing())).json["notes"])
+
+
+def test_a_table_keeps_its_own_columns_and_its_status_as_jsonl(run):
+    Path("cases.csv").write_text("ID,Question,Status,Owner\na,Why?,Open.,Ann\n")
+    assert run("cases", "export", "cases.csv", "--format", "jsonl", "--out", ".").code == 0
+    exported = json.loads(Path("cases.jsonl").read_text())
+    assert exported == {"id": "a", "status": "open", "input": "Why?", "owner": "Ann"}
 
 
 def test_an_endpoints_complaint_stays_text_in_the_terminal(cases, model, evaluate):

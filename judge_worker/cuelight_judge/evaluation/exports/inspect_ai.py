@@ -1,7 +1,7 @@
 """Cases as an Inspect AI dataset, with a task that scores it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import Any
 
@@ -12,10 +12,14 @@ from cuelight_core.wire import messages_from_chat
 from cuelight_judge.evaluation.exports import portable
 
 
-def files(cases: Sequence[Case]) -> dict[str, str]:
+def files(cases: Sequence[Case]) -> dict[str, Iterable[str]]:
+    """The lines of each."""
     return {
-        "dataset.jsonl": "".join(json.dumps(_sample(case)) + "\n" for case in cases),
-        "task.py": resources.files(__package__).joinpath("inspect_task.py.txt").read_text("utf-8"),
+        "dataset.jsonl": (json.dumps(_sample(case)) for case in cases),
+        "task.py": resources.files(__package__)
+        .joinpath("inspect_task.py.txt")
+        .read_text("utf-8")
+        .splitlines(),
     }
 
 

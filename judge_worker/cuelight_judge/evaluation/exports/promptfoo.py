@@ -6,7 +6,7 @@ Nunjucks template, with the environment in reach. So each string of a case is wr
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from cuelight_core.cases import Case
@@ -44,10 +44,11 @@ return String(output).trim() !== expected;
 """
 
 
-def files(cases: Sequence[Case]) -> dict[str, str]:
+def files(cases: Sequence[Case]) -> dict[str, Iterable[str]]:
+    """The lines of each."""
     return {
-        "promptfooconfig.json": json.dumps(_CONFIG, indent=2) + "\n",
-        "tests.jsonl": "".join(json.dumps(_test(case)) + "\n" for case in cases),
+        "promptfooconfig.json": [json.dumps(_CONFIG, indent=2)],
+        "tests.jsonl": (json.dumps(_test(case)) for case in cases),
     }
 
 
