@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from contextlib import suppress
 from typing import NoReturn
 
 import aiohttp
@@ -13,13 +14,14 @@ from cuelight_core.wire import parse_answer
 
 _AT_ONCE = 16
 _RATING_RATE = 0.1
+_PAUSE_SECONDS = 4
 
 
 class Customers:
     def __init__(self, base_url: str) -> None:
         self._base_url = base_url
-        self.pause_seconds = 0.0  # Between turns.
-        self.requests = 0
+        self.hurrying = asyncio.Event()  # While it is clear, they pause between turns.
+        self.hurrying.set()
 
     async def run(self) -> None:
         async with aiohttp.ClientSession() as http:
@@ -48,12 +50,13 @@ class Customers:
             history.append({"role": "user", "content": question})
             messages = [{"role": "system", "content": system_prompt(turn)}, *history]
             body = {"model": BASELINE, "messages": messages, **streaming}
-            self.requests += 1
             async with http.post(f"{self._base_url}/chat/completions", json=body, headers=headers) as reply:
                 reply.raise_for_status()
                 answer = parse_answer(Api.CHAT, await reply.read()).text
             history.append({"role": "assistant", "content": answer})
-            await asyncio.sleep(self.pause_seconds * random.uniform(0.5, 1.5))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PAUSE_SECONDS * random.uniform(0.5, 1.5)):
+                    await self.hurrying.wait()
         if random.random() < _RATING_RATE:
             rating = {"score": 1, "event": "solved"} if turn.fact in answer else {"score": -1}
             feedback = {"id": reply.headers["x-cuelight-id"], **rating}

@@ -27,7 +27,6 @@ from cuelight_core.tasks import spawn
 _CASES = "evals/regressions.jsonl"
 _ENDINGS = {"promoted": "green", "rolled_back": "red", "inconclusive": "yellow"}
 _PATIENCE_SECONDS = 300  # For each step, on a slow machine.
-_IDLE_PAUSE_SECONDS = 4
 
 
 async def run_demo(folder: Path | None, port: int, admin_port: int, extra_config: str, stay: bool) -> None:
@@ -51,7 +50,7 @@ async def run_demo(folder: Path | None, port: int, admin_port: int, extra_config
             raise UserError(f"the demo stalled. The sidecar's log ends:\n{sidecar_log(folder)}") from None
         if stay:
             telling.chapter(f"Still running, with light traffic: open {ports.admin_url}. Ctrl-C ends it.")
-            customers.pause_seconds = _IDLE_PAUSE_SECONDS
+            customers.hurrying.clear()
             await traffic
 
 
@@ -77,13 +76,13 @@ class Story:
         await self._roll_out("cautious", expected="rolled_back")
 
         self.chapter(f"2. Its failures are now regression cases, in {_CASES}")
-        self._customers.pause_seconds = _IDLE_PAUSE_SECONDS
+        self._customers.hurrying.clear()
         await self._show_a_case()
 
         self.chapter("3. The cases gate CI: they fail on that model, and pass on the next")
         await self._evaluate(CAUTIOUS, expected=1)
         await self._evaluate(LEAN, expected=0)
-        self._customers.pause_seconds = 0
+        self._customers.hurrying.set()
 
         self.chapter('4. "lean" is as good and costs a sixth, so it earns all of the traffic')
         await self._roll_out("lean", expected="promoted")
