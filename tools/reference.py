@@ -22,7 +22,8 @@ NOTICE = "<!-- Written by `python -m tools.reference`. Edit the docstrings inste
 CONFIG_INTRODUCTION = """\
 `cuelight.toml` is read from the working folder, or from `--config`. Only `upstream.base_url` is required.
 Paths are relative to the file. A variable such as `CUELIGHT_PROXY__PORT` beats the file, and an option
-beats both. Secrets never go in the file: a key that ends in `_env` names the variable that holds one."""
+beats both. Secrets never go in the file: a key that ends in `_env` names the variable that holds one.
+A variable for one of the `params` is read as JSON if it is JSON, and otherwise as text."""
 
 CLI_INTRODUCTION = "Exit code 0 is success, 1 a failed gate, and 2 could not run."
 

@@ -1,10 +1,12 @@
 """Reads the config: the file, then `CUELIGHT_SECTION__KEY` variables, then command-line options."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +19,8 @@ from cuelight_core.textfile import read_text
 
 DEFAULT_FILE = Path("cuelight.toml")
 _PREFIX = "CUELIGHT_"
+
+Location = tuple[str | int, ...]
 
 
 def find_config(file: Path | None) -> Path | None:
@@ -34,46 +38,58 @@ def parse_config(text: str, file: Path | None, options: Mapping[str, object]) ->
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not valid TOML: {error}") from error
-    for keys, value in _variables():
-        _put(tables, keys, value)
+    variables = {_put(tables, keys, value): name for name, keys, value in _variables()}
     for dotted, option in options.items():
         if option is not None:
-            _put(tables, dotted.split("."), option)
+            variables.pop(_put(tables, dotted.split("."), option), None)
     try:
         return Config.model_validate(tables, context={"folder": file.parent if file else Path()})
     except ValidationError as error:
-        problems = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
+        problems = "".join(f"\n  {_explain(problem, variables)}" for problem in error.errors())
         # The cause is left out because it quotes the values, and one may be a key in the wrong place.
         raise UserError(f"the configuration{f' in {file}' if file else ''} is not valid:{problems}") from None
 
 
-def _variables() -> Iterator[tuple[list[str], str]]:
-    for name, value in os.environ.items():
+def _variables() -> Iterator[tuple[str, list[str], object]]:
+    for name, text in os.environ.items():
         if name.startswith(_PREFIX) and "__" in name:
-            yield name.removeprefix(_PREFIX).lower().split("__"), value
+            keys = name.removeprefix(_PREFIX).lower().split("__")
+            yield name, keys, _request_field(text) if keys[-2:-1] == ["params"] else text
 
 
-def _put(tables: dict[str, Any], keys: Sequence[str], value: object) -> None:
+def _request_field(text: str) -> object:
+    """No type is declared for it, and a provider refuses the text "0.2" for a number."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+def _put(tables: dict[str, Any], keys: Sequence[str], value: object) -> Location:
     *sections, last = keys
+    found = []
     for wanted in sections:
         # A variable's name has lost its letter case and punctuation, which a candidate's name may have.
         section = next((name for name in tables if re.sub(r"\W", "_", name).lower() == wanted), wanted)
         if not isinstance(tables.get(section), dict):
             tables[section] = {}
         tables = tables[section]
+        found.append(section)
     tables[last] = value
+    return (*found, last)
 
 
-def _explain(problem: ErrorDetails) -> str:
+def _explain(problem: ErrorDetails, variables: Mapping[Location, str]) -> str:
     location = problem["loc"]
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
         nearest = difflib.get_close_matches(str(location[-1]).lower(), _keys_at(location[:-1]), n=1)
         message = f"unknown key; did you mean {nearest[0]}?" if nearest else "unknown key"
+    if variable := variables.get(location):
+        message += f" (set by {variable})"
     return f"{'.'.join(map(str, location))}: {message}" if location else message
 
 
-def _keys_at(location: Sequence[str | int]) -> list[str]:
+def _keys_at(location: Location) -> list[str]:
     section: type[BaseModel] = Config
     for step in location:
         # A step that is no field is a name or an index, such as a candidate's.

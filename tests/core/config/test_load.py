@@ -42,6 +42,18 @@ def test_a_variable_reaches_a_table_whatever_the_case_of_its_name(load, monkeypa
     }
 
 
+def test_a_request_field_from_a_variable_keeps_its_type(load, monkeypatch):
+    for name, text in {"TEMPERATURE": "0.2", "STORE": "false", "EFFORT": "low", "USER": '"7"'}.items():
+        monkeypatch.setenv(f"CUELIGHT_CANDIDATES__A__PARAMS__{name}", text)
+    assert load("").patch("a").params == {"temperature": 0.2, "store": False, "effort": "low", "user": "7"}
+
+
+def test_a_mistake_in_a_variable_names_the_variable(load, monkeypatch):
+    monkeypatch.setenv("CUELIGHT_PROXY__PORT", "tcp://10.0.0.1:8080")
+    with pytest.raises(UserError, match=r"proxy.port: .* \(set by CUELIGHT_PROXY__PORT\)"):
+        load("proxy.port = 1")
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
