@@ -39,23 +39,33 @@ def decide(
     regressions = (
         [*(comparison.broken if comparison else ()), *_relapsed(guards, before)] if before else failing
     )
-    is_plain = limits == Limits()
+    if reason := _why_failed(results, limits, regressions, failing):
+        return Decision(Gate.FAILED, reason, regressions)
+    if reason := _why_undecided(results, limits, before, comparison):
+        return Decision(Gate.UNDECIDED, reason, regressions)
+    return Decision(Gate.PASSED, _how_it_passed(results, regressions), regressions)
 
-    def verdict(gate: Gate, reason: str) -> Decision:
-        return Decision(gate, reason, regressions)
 
+def _why_failed(
+    results: Sequence[CaseResult], limits: Limits, regressions: list[str], failing: list[str]
+) -> str | None:
+    """Only what would hold even if every attempt with an error had passed."""
     if limits.min_pass_rate is not None:
         best = fmean(1 - (len(result.graded) - result.passes) / len(result.attempts) for result in results)
         if round(best, 12) < limits.min_pass_rate:
             rate = fmean(result.rate for result in results if result.graded)
-            return verdict(Gate.FAILED, f"the pass rate is {rate:.2%}, below {limits.min_pass_rate:.2%}")
+            return f"the pass rate is {rate:.2%}, below {limits.min_pass_rate:.2%}"
+    is_plain = limits == Limits()
     allowed = 0 if is_plain else limits.max_regressions
     if allowed is not None and len(regressions) > allowed:
-        return verdict(Gate.FAILED, f"{count(len(regressions), 'regression')}, with {allowed} allowed")
-    if is_plain and failing:
-        return verdict(Gate.FAILED, f"{count(len(failing), 'guarding case')} failed")
+        return f"{count(len(regressions), 'regression')}, with {allowed} allowed"
+    return f"{count(len(failing), 'guarding case')} failed" if is_plain and failing else None
 
-    # An error matters where the case could have failed the gate, and anywhere if nothing answered at all.
+
+def _why_undecided(
+    results: Sequence[CaseResult], limits: Limits, before: Baseline | None, comparison: Comparison | None
+) -> str | None:
+    """An error matters where the case could have failed the gate, and anywhere if nothing answered at all."""
     answered = any(attempt.answer for result in results for attempt in result.attempts)
     counts_all = limits.min_pass_rate is not None or not answered
     once_passed = (
@@ -67,16 +77,20 @@ def decide(
         if result.error and (counts_all or not result.case.is_open or result.case.id in once_passed)
     ]
     if errors:
-        return verdict(Gate.UNDECIDED, f"{count(len(errors), 'case')} could not be run: {errors[0]}")
+        return f"{count(len(errors), 'case')} could not be run: {errors[0]}"
     if before and not comparison:
-        return verdict(Gate.UNDECIDED, "the baseline has a result for none of these cases; save a new one")
+        return "the baseline has a result for none of these cases; save a new one"
+    return None
+
+
+def _how_it_passed(results: Sequence[CaseResult], regressions: list[str]) -> str:
     passed = sum(result.result is Result.PASS for result in results)
     still_open = sum(result.case.is_open and result.result is not Result.PASS for result in results)
     known = f", {still_open:,} still open" if still_open else ""
     if not_run := sum(result.result is Result.ERROR for result in results):
         known += f", of which {not_run:,} could not be run"
     broke = count(len(regressions), "regression") if regressions else "no regression"
-    return verdict(Gate.PASSED, f"{broke}; {passed:,} of {count(len(results), 'case')} passed{known}")
+    return f"{broke}; {passed:,} of {count(len(results), 'case')} passed{known}"
 
 
 def _relapsed(guards: Sequence[CaseResult], before: Baseline) -> list[str]:

@@ -20,7 +20,7 @@ _SINGLE_ANSWERS_SHARE = 0.5
 _PAIRS_ARRIVE_WITHIN_MS = 3_600_000
 # Of what was left at the last look, a worker spends this much unannounced. Near the cap, that is one call.
 _UNANNOUNCED_SHARE = 0.01
-_FRESH_SECONDS = 2
+_FRESH_SECONDS = 10
 _IDLE_SECONDS = 30  # An idle worker still looks now and then, for its metric.
 
 
@@ -57,7 +57,7 @@ class Budget:
             self._own.usd += usd
 
     async def announce(self) -> None:
-        """Store what is unannounced. Called often, it spares `admits` most waits."""
+        """Store what is unannounced. Called within `_FRESH_SECONDS`, it spares `admits` most waits."""
         if self._own.calls != self._announced.calls or time.monotonic() > self._fresh_until + _IDLE_SECONDS:
             async with self._lock:
                 await self._sync()

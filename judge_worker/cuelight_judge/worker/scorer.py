@@ -21,7 +21,8 @@ from cuelight_judge.worker.budget import Budget
 from cuelight_judge.worker.rubric_watch import follow_rubrics
 from cuelight_judge.worker.sharing import SharedOrigin
 
-_ANNOUNCE_SECONDS = 1
+_SPEND_SECONDS = 5
+_RATE_LIMIT_SECONDS = 1
 _STANDING_SECONDS = 30
 _DRAIN_SECONDS = 10
 _LAST_WRITE_SECONDS = 3
@@ -40,8 +41,8 @@ class Scorer:
         metrics.PAUSE.set_function(lambda: self._judge.endpoint.pause.seconds_left)
         standing = partial(asyncio.to_thread, _publish_standing, self._store)
         self._chores = [
-            spawn(repeat(self._budget.announce, _ANNOUNCE_SECONDS, "recording spend"), "judge spend"),
-            spawn(repeat(self._origin.announce, _ANNOUNCE_SECONDS, "recording a 429"), "judge rate limit"),
+            spawn(repeat(self._budget.announce, _SPEND_SECONDS, "recording spend"), "judge spend"),
+            spawn(repeat(self._origin.announce, _RATE_LIMIT_SECONDS, "recording a 429"), "judge rate limit"),
             spawn(repeat(standing, _STANDING_SECONDS, "reading the judge's standing"), "judge standing"),
         ]
         if self._judge.config.rubric_file or self._judge.config.rubric_files:

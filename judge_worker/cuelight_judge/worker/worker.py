@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
-_BATCH_SECONDS = 0.5  # A query or an insert costs the same for one row as for many.
+_BATCH_SECONDS = 1  # A query or an insert costs the same for one row as for many.
 _MAX_POLL = 256  # Their ids go into one query.
 _MIN_HELD = 64
 _HELD_PER_CALL = 3  # One in flight, one ready for its slot, one waiting to be settled.
