@@ -131,34 +131,45 @@ class KafkaQueue:
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(3000, session_ms // 4),
         )
+        assigned = _Assigned()
         with closing(consumer):
-            consumer.subscribe([self._cluster.topic], listener=_OnRebalance(self._start_afresh))
+            consumer.subscribe([self._cluster.topic], listener=assigned)
+            owned = self._start_afresh(consumer)
             while not self._closed.is_set():
-                self._fetch(consumer)
+                fetched = self._fetch(consumer)
+                if assigned.anew.is_set():
+                    assigned.anew.clear()
+                    owned = self._start_afresh(consumer)
+                    continue
+                for place in owned & consumer.assignment():
+                    # The position also moves when retention has emptied a partition, which no record shows.
+                    self._take_in(place.partition, fetched.get(place, ()), consumer.position(place, 0))
                 self._settle(consumer)
             self._settle(consumer)
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, consumer: KafkaConsumer) -> set[TopicPartition]:
         """Fetching resumes from the commits. What the worker still holds is not handed to it twice."""
+        window, owned = Window(), set(consumer.assignment())
+        # The client keeps its position in a partition that stays ours, which is past the old window.
+        for place in owned:
+            if (committed := consumer.committed(place, timeout_ms=TIMEOUT_MS)) is None:
+                consumer.seek_to_beginning(place)
+            else:
+                consumer.seek(place, committed)
+                window.begin(place.partition, committed)
         with self._changed:
-            self._window, self._committed = Window(), {}
+            self._window, self._committed = window, {}
+        return owned
 
-    def _fetch(self, consumer: KafkaConsumer) -> None:
+    def _fetch(self, consumer: KafkaConsumer) -> dict[TopicPartition, list[object]]:
         with self._changed:
             is_full = self._window.is_full()
         (consumer.pause if is_full else consumer.resume)(*consumer.assignment())
-        fetched = consumer.poll(_POLL_MS)
-        for place in consumer.assignment():
-            self._take_in(consumer, place, fetched.get(place, ()))
+        return dict(consumer.poll(_POLL_MS))
 
-    def _take_in(self, consumer: KafkaConsumer, place: TopicPartition, records: Collection[object]) -> None:
-        window, partition = self._window, place.partition
-        committed = None if window.has_begun(partition) else consumer.committed(place, timeout_ms=TIMEOUT_MS)
-        # It also moves when retention has emptied the partition, and no record shows that.
-        position = consumer.position(place, timeout_ms=0)
+    def _take_in(self, partition: int, records: Collection[object], position: int | None) -> None:
+        window = self._window
         with self._changed:
-            if committed is not None:
-                window.begin(partition, committed)
             for record in records:
                 window.add(partition, message_of(record))
             if position is not None:
@@ -197,12 +208,14 @@ class KafkaQueue:
                 count_drop(Loss.TEXT_EXPIRED, gap.end - gap.start)
 
 
-class _OnRebalance(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, react: Callable[[], None]) -> None:
-        self._react = react
+class _Assigned(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Called in the client's own thread, so it only leaves word."""
+
+    def __init__(self) -> None:
+        self.anew = threading.Event()
 
     def on_partitions_revoked(self, revoked: object) -> None:
-        self._react()
+        pass
 
     def on_partitions_assigned(self, assigned: object) -> None:
-        self._react()
+        self.anew.set()

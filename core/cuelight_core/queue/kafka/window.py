@@ -39,8 +39,8 @@ class Window:
         self._fetched_to: dict[int, int] = {}
         self._gaps: list[Gap] = []
 
-    def has_begun(self, partition: int) -> bool:
-        return partition in self._fetched_to
+    def begin(self, partition: int, committed: int) -> None:
+        self._fetched_to[partition] = committed
 
     def skip_to(self, partition: int, offset: int) -> None:
         """Our topics' offsets have no holes, so whatever lies before this one and was not fetched is gone."""
@@ -48,9 +48,6 @@ class Window:
         if offset > (expected or 0):
             self._gaps.append(Gap(partition, expected, offset))
         self._fetched_to[partition] = offset
-
-    def begin(self, partition: int, committed: int) -> None:
-        self._fetched_to[partition] = committed
 
     def take_gaps(self, committed: Mapping[int, int]) -> list[Gap]:
         """Those that lie behind these commits, and that no other worker will therefore find again."""

@@ -40,29 +40,26 @@ def test_another_client_reads_versioned_json_keyed_by_conversation_and_no_record
     assert 15_000 < max(map(int, broker.kcat("%S"))) < 20_000
 
 
-def test_two_workers_share_the_partitions_and_one_takes_over_what_the_other_left(tmp_path, cleanup):
-    broker = cleanup.enter_context(Broker())
+def test_nothing_is_lost_when_a_second_worker_joins_and_leaves(tmp_path, cleanup):
+    broker, dropped = cleanup.enter_context(Broker()), drop_counter()
     staying, leaving = (Bench(configured(tmp_path / name, broker.section()), cleanup) for name in "ab")
+    sent = {f"sample {number}" for number in range(100)}
+    staying.send(*map(sample, sent))
     first, second = staying.worker(), leaving.worker()
-    sent, finished = set(), set()
+    held = take(first, 1)  # It has fetched many more.
 
-    def work(worker):
-        deliveries = worker.poll(100, 0.2)
-        worker.ack(deliveries)
-        finished.update(texts(deliveries))
-        return deliveries
-
-    def both_have_work():
-        fresh = [sample(f"sample {len(sent) + index}") for index in range(20)]
-        sent.update(each.dialog.answer.text for each in fresh)
-        staying.send(*fresh)
-        held = second.poll(100, 0.2)
-        return work(first) and held
-
-    eventually(both_have_work)
+    take(second, 1)
     second.close()
+    first.ack(held)
+    finished = set(texts(held))
 
-    eventually(lambda: not work(first) and finished == sent)
+    def all_are_finished():
+        first.ack(deliveries := first.poll(100, 0.2))
+        finished.update(texts(deliveries))
+        return finished == sent
+
+    eventually(all_are_finished)
+    assert dropped() == {}
 
 
 @pytest.fixture
