@@ -81,6 +81,7 @@ class Batch(Struct, array_like=True):
     dropped: dict[str, int] = {}  # Records lost since the last batch, by reason.
     relay: int = 0  # Which of the instance's relays, counting from 0.
     open_requests: int = 0
+    behind: bool = False  # Another full batch is waiting.
 
     def unpacked(self) -> Iterable[Capture | CapturedFeedback]:
         captures = map(_decode_capture, self.captures)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import math
 import socket
 from collections.abc import Callable
 from typing import NoReturn
@@ -18,7 +19,11 @@ from cuelight_core.routing.plan import Plan
 
 log = logging.getLogger(__name__)
 
-FOLLOWING = Gauge("cuelight_following_control", "1 while this sidecar takes its plan from control.")
+FOLLOWING = Gauge(
+    "cuelight_following_control",
+    "1 while this sidecar takes its plan from control; NaN if it need not.",
+)
+FOLLOWING.set(math.nan)
 
 # The controller publishes at least every 5 s, so two missed turns mean that it is stuck.
 _FRESH_SECONDS = 12
@@ -78,6 +83,7 @@ async def follow_plans(config: Config, publish: Callable[[Plan], None], last: Pl
     follower = _Follower(_sidecar_name(config), publish, last or Plan())
     timeout = httpx.Timeout(LONG_POLL_SECONDS + 3, connect=2)
     problem = ""
+    FOLLOWING.set(0)
     async with httpx.AsyncClient(timeout=timeout, **client_options(config.control)) as control:
         while True:
             try:

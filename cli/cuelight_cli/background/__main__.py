@@ -73,7 +73,8 @@ async def main() -> int:
         def why_unready() -> str | None:
             return "stopping" if following.done() else assembly.why_unready()
 
-        app = admin_app(read_secret(config.admin.token_env, "admin.token_env"), assembly.routers, why_unready)
+        token = read_secret(config.admin.token_env, "admin.token_env")
+        app = admin_app(token, assembly.routers, why_unready, assembly.shipper.catch_up)
         admin = _Server(
             uvicorn.Config(
                 app,

@@ -49,24 +49,25 @@ class Assembly:
         self.controller: Controller | None = None
         self._outbox = open_outbox(config)
         parts.callback(self._outbox.close)
+        self._follows_control = role is Role.SERVE and config.control.url is not None
+        self.shipper = self._ship(None if self._follows_control and not config.clickhouse else self._store)
 
-    def start(self, link: socket.socket | None) -> None:
+    def start(self, line: socket.socket | None) -> None:
         config = self._config
-        follows_control = self._role is Role.SERVE and config.control.url is not None
-        self._ship(None if follows_control and not config.clickhouse else self._store)
         if judges_here(config, self._role):
             worker = Worker(config, self._queue, self._store, Feed(config, self._store))
             self._run(worker.run(), "the judge worker")
-        if link:
+        if line:
             self.hub = hub = Hub(config.storage.data_dir)
-            if follows_control:
-                self._run(self._record_for_control(hub, link), "recording")
+            if self._follows_control:
+                self._run(self._record_for_control(hub, line), "recording")
                 self._run(
                     follow_plans(config, partial(self._publish_if_heard, hub), hub.plan), "following control"
                 )
             else:
-                recorder = Recorder(config, self._outbox, self._secret)
-                self._run(self._record(hub, link, recorder), "recording")
+                hurry = partial(asyncio.get_running_loop().call_soon_threadsafe, self.shipper.hurry)
+                recorder = Recorder(config, self._outbox, self._secret, hurry)
+                self._run(self._record(hub, line, recorder), "recording")
                 self._control(hub.publish, recorder.forget)
         elif self._role is Role.CONTROL:
             board = PlanBoard()
@@ -108,32 +109,39 @@ class Assembly:
 
         self._parts.push_async_callback(end)
 
-    def _ship(self, store: Store | None) -> None:
+    def _ship(self, store: Store | None) -> Shipper:
         shipper = Shipper(self._config, self._outbox, store, is_control=self._role is Role.CONTROL)
         self._parts.callback(shipper.close)
         self._parts.push_async_callback(shipper.flush)
         self._run(shipper.run(), "the shipper")
+        return shipper
 
     def _publish_if_heard(self, hub: Hub, plan: Plan) -> None:
         """A sidecar whose records are stuck runs no trial: control would take the silence for no traffic."""
         is_stuck = self._outbox.backlog_seconds() > STALE_PLAN_SECONDS
         hub.publish(structs.replace(plan, trial=None) if is_stuck else plan)
 
-    async def _record(self, hub: Hub, link: socket.socket, recorder: Recorder) -> None:
+    async def _record(self, hub: Hub, line: socket.socket, recorder: Recorder) -> None:
         try:
-            await hub.serve(link, recorder.record)
+            await hub.serve(line, recorder.record)
         finally:
             recorder.close()
 
-    async def _record_for_control(self, hub: Hub, link: socket.socket) -> None:
+    async def _record_for_control(self, hub: Hub, line: socket.socket) -> None:
         # Relays keep their captures until the fleet's secret is known.
         secret = self._secret if self._config.privacy.secret_env else await fetch_secret(self._config)
-        await self._record(hub, link, Recorder(self._config, self._outbox, secret))
+        await self._record(hub, line, Recorder(self._config, self._outbox, secret))
 
     def _control(self, publish: Callable[[Plan], None], forget: Callable[[str], object] | None) -> None:
         config, store, outbox, secret = self._config, self._store, self._outbox, self._secret
+
+        def publish_and_hurry(plan: Plan) -> None:
+            publish(plan)
+            if plan.trial:  # Its gates read the store.
+                self.shipper.hurry()
+
         self.controller = controller = Controller(
-            config, store, publish, backlog_seconds=outbox.backlog_seconds, evaluate=_evaluate
+            config, store, publish_and_hurry, backlog_seconds=outbox.backlog_seconds, evaluate=_evaluate
         )
         self._parts.callback(controller.close)
         eraser = Eraser(store, config, secret, outbox, forget)

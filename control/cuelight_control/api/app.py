@@ -1,10 +1,10 @@
 """The admin port's application: health, metrics, and whichever routers the process's role brings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from importlib.metadata import version
 
 import prometheus_client
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 from cuelight_control.api.guard import Guard
@@ -12,7 +12,10 @@ from cuelight_core.errors import UserError
 
 
 def admin_app(
-    token: str | None, routers: Iterable[APIRouter], why_unready: Callable[[], str | None]
+    token: str | None,
+    routers: Iterable[APIRouter],
+    why_unready: Callable[[], str | None],
+    before_reading: Callable[[], Awaitable[None]] | None = None,
 ) -> FastAPI:
     app = FastAPI(
         title="cuelight",
@@ -26,7 +29,7 @@ def admin_app(
     app.add_middleware(Guard, token=token)
     app.include_router(_health(why_unready))
     for router in routers:
-        app.include_router(router)
+        app.include_router(router, dependencies=[Depends(before_reading)] if before_reading else [])
 
     @app.exception_handler(UserError)
     async def explain(request: Request, error: UserError) -> JSONResponse:

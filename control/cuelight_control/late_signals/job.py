@@ -13,7 +13,7 @@ from cuelight_control.late_signals.facts import ARRIVED, Fact, Window
 from cuelight_control.late_signals.metrics import ATTRIBUTED
 from cuelight_control.traffic.detail import FEEDBACK_REACH_MS
 from cuelight_control.traffic.keys import BY_IDS, chunks, keyed
-from cuelight_core.clock import DAY_MS
+from cuelight_core.clock import DAY_MS, now_ms
 from cuelight_core.config import Config
 from cuelight_core.records.exchange import Exchange
 from cuelight_core.records.ids import ID_PATTERN
@@ -30,7 +30,7 @@ _REST_PER_WORK = 25
 _MAX_REST_SECONDS = 4
 
 # Files are dated to the second. While none is written, this is the only query.
-_CLOCK = """SELECT toUnixTimestamp64Milli(now64()) AS now_ms,
+_SERVER_CLOCK = """SELECT toUnixTimestamp64Milli(now64()) AS now_ms,
     (toInt64(max(modification_time)) + 2) * 1000 AS changed_ms
     FROM system.parts WHERE database = currentDatabase() AND table IN ('exchanges', 'feedback')"""
 _ARRIVALS = f"""SELECT count() AS rows, min(at_ms) AS oldest_ms,
@@ -42,6 +42,11 @@ _END_OF_WINDOW = f"""SELECT stored_at_ms FROM exchanges WHERE {ARRIVED}
 
 class _Row(Exchange, kw_only=True):
     stored_at_ms: int  # Kept as it was, so that a revised row does not arrive a second time.
+
+
+class _Clock(Struct):
+    now_ms: int
+    changed_ms: int  # No row has arrived since.
 
 
 class _Progress(Struct):
@@ -87,11 +92,16 @@ class LateSignals:
         """One window of each pass that is due, by the store's clock plus `ahead_ms`."""
         if not self._resumed:
             self._resume()
-        [clock] = self._store.select(dict[str, int], _CLOCK)
+        clock = self._clock()
         for each in self._passes:
-            until_ms = clock["now_ms"] + ahead_ms - each.lag_ms
-            if each.done_to_ms < clock["changed_ms"] and until_ms - each.done_to_ms >= each.every_ms:
+            until_ms = clock.now_ms + ahead_ms - each.lag_ms
+            if each.done_to_ms < clock.changed_ms and until_ms - each.done_to_ms >= each.every_ms:
                 self._advance(each, until_ms)
+
+    def _clock(self) -> _Clock:
+        if self._store.is_embedded:
+            return _Clock(now_ms(), self._store.last_insert_ms("exchanges", "feedback"))
+        return self._store.select(_Clock, _SERVER_CLOCK)[0]
 
     def _resume(self) -> None:
         saved = self._store.select(_Progress, "SELECT * FROM progress FINAL")

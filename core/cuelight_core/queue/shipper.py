@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,10 +16,14 @@ from cuelight_core.queue.destinations import ControlInbox, insert_blocks
 from cuelight_core.queue.message import Block
 from cuelight_core.queue.outbox import Outbox
 from cuelight_core.store import Store
-from cuelight_core.tasks import repeat
+from cuelight_core.tasks import repeat, wait_at_most
 
 # Each insert makes a part that the store must merge, and ClickHouse asks for about one a second.
 _SHIP_SECONDS = 0.8
+# An insert costs as much as 2,500 of its rows. So while nobody reads the embedded store, they wait longer.
+_UNREAD_SECONDS = 4
+_HURRY_SECONDS = 2.5  # Longer than the controller's heartbeat.
+_READER_PATIENCE_SECONDS = 1
 _EXPIRE_SECONDS = 60
 
 
@@ -42,13 +47,30 @@ class Shipper:
             self._lanes["samples"] = partial(outbox.ship_samples, ControlInbox(config.control).send_samples)
         for kind in self._lanes:
             metrics.SHIP_FAILURES.labels(kind)
+        self._knows_its_readers = store is not None and store.is_embedded
+        self._hurried, self._up_to_date = asyncio.Event(), asyncio.Event()
+        self._up_to_date.set()
+        self.hurry()
 
     async def run(self) -> None:
         # Each lane has its own pace, so that a broker that is down does not hold up the store.
         await asyncio.gather(
             repeat(partial(_in_thread, self._outbox.expire), _EXPIRE_SECONDS, "expiring the outbox"),
-            *(repeat(partial(self._drain, kind), _SHIP_SECONDS, f"shipping {kind}") for kind in self._lanes),
+            *(
+                repeat(partial(self._take_turn, kind), _SHIP_SECONDS, f"shipping {kind}")
+                for kind in self._lanes
+            ),
         )
+
+    def hurry(self) -> None:
+        """Someone is reading the store."""
+        self._hurry_until = time.monotonic() + _HURRY_SECONDS
+        self._hurried.set()
+
+    async def catch_up(self) -> None:
+        """Before a read: returns once the store has the rows that were left waiting for a reader."""
+        self.hurry()
+        await wait_at_most(_READER_PATIENCE_SECONDS, self._up_to_date)
 
     async def flush(self, seconds: float = 5) -> bool:
         """Ship all that waits, and say whether that worked in time. What is left stays in the outbox."""
@@ -58,6 +80,18 @@ class Shipper:
     def close(self) -> None:
         if self._producer:
             self._producer.close()
+
+    async def _take_turn(self, kind: str) -> None:
+        if kind == "rows" and self._knows_its_readers and time.monotonic() > self._hurry_until:
+            self._hurried.clear()
+            self._up_to_date.clear()
+            await wait_at_most(_UNREAD_SECONDS - _SHIP_SECONDS, self._hurried)
+            try:
+                await self._drain(kind)
+            finally:
+                self._up_to_date.set()
+        else:
+            await self._drain(kind)
 
     async def _drain(self, kind: str) -> None:
         try:

@@ -11,7 +11,7 @@ _PRIVATE_MARK = "5ec2e7"
 def mint_id(at_ms: int, private: bool = False) -> str:
     if private:
         return f"{at_ms:012x}{_PRIVATE_MARK}{random.getrandbits(56):014x}"
-    return f"{at_ms:012x}{random.getrandbits(80):020x}"
+    return (at_ms << 80 | random.getrandbits(80)).to_bytes(16).hex()
 
 
 def is_private(exchange_id: str) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec import Struct, json
 
+from cuelight_core.clock import now_ms
 from cuelight_core.config.root import Config
 from cuelight_core.config.storage import ClickHouseConfig, StorageConfig
 from cuelight_core.store.connect import embedded_connector, server_connector
@@ -27,16 +28,21 @@ encode_rows: Callable[[Iterable[Struct]], bytes] = json.Encoder().encode_lines
 class Store:
     """Thread-safe. It connects and migrates on first use, and again on the next if that fails."""
 
-    def __init__(self, connect: Callable[[], "Client"], *, replicated: bool = False) -> None:
+    def __init__(
+        self, connect: Callable[[], "Client"], *, replicated: bool = False, is_embedded: bool = False
+    ) -> None:
+        self.is_embedded = is_embedded  # So no other process reads or writes it.
         self._connect = connect
         self._replicated = replicated
         self._idle: list[Client] = []  # A client runs one call at a time.
         self._migrating = threading.Lock()
         self._migrated = False
+        self._inserted_ms: dict[str, int] = {}
+        self._opened_ms = now_ms()
 
     @classmethod
     def embedded(cls, folder: Path, query_max_bytes: int = StorageConfig().query_max_bytes) -> Self:
-        return cls(embedded_connector(folder, query_max_bytes))
+        return cls(embedded_connector(folder, query_max_bytes), is_embedded=True)
 
     @classmethod
     def server(cls, config: ClickHouseConfig) -> Self:
@@ -69,6 +75,11 @@ class Store:
         if lines:
             with self._client() as client:
                 client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
+            self._inserted_ms[table] = now_ms()
+
+    def last_insert_ms(self, *tables: str) -> int:
+        """No row came later through this object."""
+        return max(self._inserted_ms.get(table, self._opened_ms) for table in tables)
 
     def select(self, row_type: type[Row], sql: str, /, **parameters: Any) -> list[Row]:
         """Rows as a Struct or dict. Values go in as `{name:Type}` parameters, never into the SQL text."""

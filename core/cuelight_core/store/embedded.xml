@@ -9,6 +9,9 @@
     <max_thread_pool_free_size>8</max_thread_pool_free_size>
     <merges_mutations_memory_usage_soft_limit>67108864</merges_mutations_memory_usage_soft_limit>
     <memory_worker_period_ms>1000</memory_worker_period_ms>
+    <!-- Each idle table would look for work ten times a second. An insert or a deletion wakes it anyway. -->
+    <background_processing_pool_thread_sleep_seconds_if_nothing_to_do>3</background_processing_pool_thread_sleep_seconds_if_nothing_to_do>
+    <background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>600</background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>
     <merge_tree>
         <!-- A merge of tiny parts costs as much as an insert, so make fewer. -->
         <min_parts_to_merge_at_once>8</min_parts_to_merge_at_once>

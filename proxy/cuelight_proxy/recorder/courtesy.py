@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # Beside a process that never rests, each yield costs a whole time slice. So a batch's patience is limited.
-_PATIENCE_SECONDS = 0.05
+_PATIENCE_SECONDS = 0.25
 
 
 def giving_way(items: Iterable[T]) -> Iterator[T]:

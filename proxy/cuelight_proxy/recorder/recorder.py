@@ -3,6 +3,7 @@
 import logging
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 
 from cuelight_core.config import Config
@@ -10,7 +11,7 @@ from cuelight_core.otel import open_spans
 from cuelight_core.privacy import Redactor
 from cuelight_core.queue import Outbox, count_drop
 from cuelight_core.records.dialog import GENERATION_APIS, Answer, Dialog, Prompt
-from cuelight_core.records.exchange import Exchange, cause_of_status
+from cuelight_core.records.exchange import Cause, Exchange, cause_of_status
 from cuelight_core.records.feedback import Feedback
 from cuelight_core.wire import Request
 from cuelight_proxy.capture import Batch, Capture, CapturedFeedback
@@ -37,9 +38,12 @@ class _Yield(Kept):
 class Recorder:
     """Thread-safe. Every call blocks."""
 
-    def __init__(self, config: Config, outbox: Outbox, secret: bytes) -> None:
+    def __init__(
+        self, config: Config, outbox: Outbox, secret: bytes, hurry: Callable[[], object] = lambda: None
+    ) -> None:
+        """`hurry` is called when the outbox has a record that the judge worker must see soon."""
         redactor = Redactor(config.privacy, secret)
-        self._outbox = outbox
+        self._outbox, self._hurry = outbox, hurry
         self._keeps_text = config.privacy.content != "none"
         self._max_bytes = config.proxy.max_capture_bytes
         self._recent = Recent(_RECENT_BYTES)
@@ -58,7 +62,8 @@ class Recorder:
             if batch.id in self._seen:
                 return
             made = _Yield()
-            for item in giving_way(batch.unpacked()):
+            items = batch.unpacked()
+            for item in items if batch.behind else giving_way(items):
                 try:
                     self._take(made, item)
                 except Exception as error:
@@ -67,6 +72,8 @@ class Recorder:
             self._outbox.put(
                 {"exchanges": rows, "dialogs": made.dialogs, "feedback": made.feedback}, made.samples
             )
+            if any(row.error == Cause.RATE_LIMIT for row in rows):
+                self._hurry()
             # Count only now: a batch that failed above is sent again.
             self._seen.update([batch.id])
             for reason, count in batch.dropped.items():

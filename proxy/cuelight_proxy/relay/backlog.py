@@ -1,11 +1,13 @@
 """Captures that wait for the recorder. Clients never wait for it: when it is behind, we shed and count."""
 
+import asyncio
 from collections import Counter, deque
 
 from msgspec import Raw
 
 from cuelight_core.clock import now_ms
 from cuelight_core.records.ids import mint_id
+from cuelight_core.tasks import wait_at_most
 from cuelight_proxy.capture import Batch, Capture, CapturedFeedback, pack
 from cuelight_proxy.relay.tap import excerpt
 
@@ -17,6 +19,7 @@ class Backlog:
         self._limit = limit
         self._waiting: deque[tuple[Raw, bool]] = deque()  # Each with whether it is feedback.
         self._bytes = 0
+        self._fills_a_batch = asyncio.Event()
         self._dropped: Counter[str] = Counter()
 
     def __bool__(self) -> bool:
@@ -27,9 +30,8 @@ class Backlog:
         """Time to shed shadows. Text goes next, at half the limit, and whole records last."""
         return self._bytes > self._limit // 4
 
-    @property
-    def fills_a_batch(self) -> bool:
-        return self._bytes >= _BATCH_BYTES
+    async def wait_to_fill(self, seconds: float) -> None:
+        await wait_at_most(seconds, self._fills_a_batch)
 
     def add(self, capture: Capture) -> None:
         if self._bytes > self._limit // 2:
@@ -43,6 +45,8 @@ class Backlog:
             return False
         self._waiting.append((packed, type(item) is CapturedFeedback))
         self._bytes += len(packed)
+        if self._bytes >= _BATCH_BYTES:
+            self._fills_a_batch.set()
         return True
 
     def drop(self, reason: str, count: int) -> None:
@@ -56,4 +60,7 @@ class Backlog:
             packed, is_feedback = self._waiting.popleft()
             self._bytes -= len(packed)
             (batch.feedback if is_feedback else batch.captures).append(packed)
+        batch.behind = self._bytes >= _BATCH_BYTES
+        if not batch.behind:
+            self._fills_a_batch.clear()
         return batch

@@ -20,8 +20,9 @@ from cuelight_proxy.relay.settings import RelaySettings
 
 log = logging.getLogger(__name__)
 
-# Also the most that a killed relay loses.
-_BATCH_SECONDS = 0.2
+# A batch costs as much as 20 records, so a busy relay sends fewer. A killed one loses what waits.
+_BATCH_SECONDS, _BUSY_BATCH_SECONDS = 0.2, 0.5
+_BUSY_RECORDS = 10
 # A batch that the recorder dies of must not block those behind it for ever.
 _ATTEMPTS = 5
 
@@ -84,14 +85,15 @@ class Courier:
             self._in_flight, self._attempts = None, 0
         reported = None
         while True:
+            busy = False
             if self._in_flight or self._backlog or reported != self._open_requests():
                 if self._in_flight is None:
                     self._in_flight, self._taken_at = self._backlog.take(), time.monotonic()
                 batch = self._in_flight
                 batch.relay = self._settings.number
                 batch.open_requests = reported = self._open_requests()
+                busy = len(batch.captures) >= _BUSY_RECORDS
                 self._attempts += 1
                 write_frame(writer, batch)
                 await receipts.acquire()
-            if not self._backlog.fills_a_batch:
-                await asyncio.sleep(_BATCH_SECONDS)
+            await self._backlog.wait_to_fill(_BUSY_BATCH_SECONDS if busy else _BATCH_SECONDS)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 
 import aiohttp
@@ -34,6 +34,7 @@ class Base:
     shadows: Shadows
     allowance: Allowance
     max_body_bytes: int
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
 
 class Flight:
@@ -44,7 +45,7 @@ class Flight:
         self._request = request
         self._route = route
         self._reply = reply
-        self._task = asyncio.current_task()
+        self._task = asyncio.current_task(base.loop)
         self._stop: Refusal | None = None
         self._usage_filter: UsageFilter | None = None
         self.leg = Leg(request, route.candidate or route.baseline, base.allowance)

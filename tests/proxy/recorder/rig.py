@@ -1,6 +1,7 @@
 """A recorder, captures to feed it, and what it put in the outbox."""
 
 import json
+import threading
 from collections import defaultdict
 
 from msgspec import json as fast_json
@@ -23,8 +24,8 @@ class Rig:
     """Stands in for the outbox, to show what the recorder puts there."""
 
     def __init__(self, **config):
-        self.rows, self.samples = defaultdict(list), []
-        self.recorder = Recorder(Config.model_validate(config), self, SECRET)
+        self.rows, self.samples, self.hurried = defaultdict(list), [], threading.Event()
+        self.recorder = Recorder(Config.model_validate(config), self, SECRET, self.hurried.set)
 
     def put(self, rows, samples=()):
         for table, some in rows.items():

@@ -133,6 +133,13 @@ def test_leaving_a_compressed_stream_is_an_abort_only_before_its_last_event(even
     assert (row.error, "aborted" in row.signals) == (error, bool(error))
 
 
+@pytest.mark.parametrize(("status", "hurried"), [(200, False), (500, False), (429, True)])
+def test_a_rate_limit_is_hurried_to_the_store(status, hurried):
+    rig = Rig()
+    rig.record(chat(status=status))
+    assert rig.hurried.is_set() == hurried
+
+
 def test_a_resent_batch_counts_once():
     rig, asked = Rig(), chat()
     before = metric("cuelight_requests_total"), metric("cuelight_dropped_total")

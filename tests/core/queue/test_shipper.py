@@ -1,0 +1,37 @@
+import asyncio
+
+import pytest
+
+from cuelight_core.queue import Shipper, open_outbox, shipper
+from cuelight_core.tasks import spawn
+from tests.core.queue.examples import configured, exchange
+
+
+@pytest.fixture
+def unhurried(monkeypatch, tmp_path, store, cleanup):
+    """A shipper that would leave unread rows waiting for an hour, and its outbox."""
+    for name, seconds in {"HURRY": -1, "SHIP": 0, "UNREAD": 3600, "READER_PATIENCE": 60}.items():
+        monkeypatch.setattr(shipper, f"_{name}_SECONDS", seconds)
+    config = configured(tmp_path)
+    outbox = open_outbox(config)
+    cleanup.callback(outbox.close)
+    return Shipper(config, outbox, store), outbox
+
+
+def test_rows_wait_for_a_reader_who_then_sees_them_all(unhurried, store):
+    shipping, outbox = unhurried
+
+    def stored():
+        return len(store.select(dict, "SELECT id FROM exchanges"))
+
+    async def scenario():
+        running = spawn(shipping.run(), "shipping")
+        for before in (0, 2):
+            outbox.put({"exchanges": [exchange(), exchange()]})
+            await asyncio.sleep(0.1)
+            assert stored() == before
+            await shipping.catch_up()
+            assert stored() == before + 2
+        running.cancel()
+
+    asyncio.run(scenario())
