@@ -35,11 +35,19 @@ class AdminClient:
                 f"cannot reach the admin port at {self._url} ({error}); is cuelight running there?"
             ) from error
         if response.is_error:
-            is_json = response.headers.get("content-type") == "application/json"
-            detail = response.json().get("detail") if is_json else None
-            if isinstance(detail, list):  # FastAPI's complaints, one for each field.
-                detail = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in detail).replace(
-                    "Value error, ", ""
-                )
-            raise UserError(str(detail or f"{self._url}{path} answered {response.status_code}"))
+            raise UserError(self._complaint(path, response))
         return response
+
+    def _complaint(self, path: str, response: httpx.Response) -> str:
+        is_json = response.headers.get("content-type") == "application/json"
+        match response.json() if is_json else None:
+            case {"detail": "Not Found"}:
+                return f"{self._url} does not serve {path}, which in a fleet is on `cuelight control` alone"
+            case {"detail": str(detail)}:
+                return detail
+            case {"detail": list(fields)}:  # FastAPI's complaints, one for each field.
+                problems = (
+                    f"{each['loc'][-1]}: {each['msg'].removeprefix('Value error, ')}" for each in fields
+                )
+                return "; ".join(problems)
+        return f"{self._url}{path} answered {response.status_code}"

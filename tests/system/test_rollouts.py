@@ -166,6 +166,27 @@ def test_kill_9_after_each_transition_resumes_the_same_rollout(serve, model):
         assert set(answers) == models
 
 
+def test_with_no_traffic_a_canary_stays_where_it_is(serve):
+    sidecar = serve(
+        f'upstream.base_url = "http://127.0.0.1:9/v1"\ncandidates.same = {{}}\n{ROLLOUT}',
+        {"CUELIGHT_ROLLOUT__CHECK_SECONDS": "0.01"},
+    )
+    order(sidecar, "start", candidate="same")
+    order(sidecar, "promote")
+
+    def checks():
+        return float(re.search(r"check_seconds_count (\S+)", sidecar.admin.get("/metrics").text)[1])
+
+    enough = checks() + 20
+    eventually(lambda: checks() > enough)
+    status = sidecar.api("rollout")
+    assert (status["state"], status["stage"], status["requests"]) == ("running", 50, 0)
+    assert "within_margin" not in {gate["verdict"] for gate in status["gates"]}
+    assert [entry["event"] for entry in sidecar.api("rollout/log")] == ["start", "advance"]
+    assert "There is no such page" in sidecar.admin.get("/rollouts").text
+    assert "does not serve /api/fleet" in cuelight("fleet", "status", "--admin-url", sidecar.admin_url).stderr
+
+
 def test_the_commands(serve, model, tmp_path):
     sidecar = serve(f"""
         upstream.base_url = "{model(lambda call: Reply(ANSWER))}"

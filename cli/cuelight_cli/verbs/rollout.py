@@ -87,48 +87,23 @@ def wait(
     raise UserError(f"no verdict within {timeout:g} s; {told or f'no rollout of {candidate} has started'}")
 
 
-@command.command()
-def promote(
-    candidate: Only = None,
-    reason: Reason = "",
-    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
-    as_json: AsJson = False,
-) -> None:
-    """Move one stage on, waiving the gates that are not yet known."""
-    _order("promote", candidate, reason, admin_url, as_json)
+def _add_order(verb: str, summary: str) -> None:
+    @command.command(verb, help=summary)
+    def order(
+        candidate: Only = None,
+        reason: Reason = "",
+        admin_url: AdminUrl = DEFAULT_ADMIN_URL,
+        as_json: AsJson = False,
+    ) -> None:
+        _order(verb, candidate, reason, admin_url, as_json)
 
 
-@command.command()
-def pause(
-    candidate: Only = None,
-    reason: Reason = "",
-    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
-    as_json: AsJson = False,
-) -> None:
-    """Send all traffic to the baseline, and keep the evidence."""
-    _order("pause", candidate, reason, admin_url, as_json)
-
-
-@command.command()
-def resume(
-    candidate: Only = None,
-    reason: Reason = "",
-    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
-    as_json: AsJson = False,
-) -> None:
-    """Go on from where the rollout was paused."""
-    _order("resume", candidate, reason, admin_url, as_json)
-
-
-@command.command()
-def rollback(
-    candidate: Only = None,
-    reason: Reason = "",
-    admin_url: AdminUrl = DEFAULT_ADMIN_URL,
-    as_json: AsJson = False,
-) -> None:
-    """End the rollout, or undo its promotion. An earlier promotion must be named with --candidate."""
-    _order("rollback", candidate, reason, admin_url, as_json)
+_add_order("promote", "Move one stage on, waiving the gates that are not yet known.")
+_add_order("pause", "Send all traffic to the baseline, and keep the evidence.")
+_add_order("resume", "Go on from where the rollout was paused.")
+_add_order(
+    "rollback", "End the rollout, or undo its promotion. An earlier promotion must be named with --candidate."
+)
 
 
 @command.command()

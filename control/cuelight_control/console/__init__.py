@@ -4,7 +4,7 @@ Pages are plain HTML, and actions are plain forms. Script adds live updates, key
 SVG from the server, since the content security policy allows no inline style.
 """
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from cuelight_control.api.guard import SIGN_IN
 from cuelight_control.console.pages import cases, compare, exchanges, overview, review, rollout, sign_in
@@ -23,6 +23,11 @@ def router(controller: Controller, outbox: Outbox, secret: bytes) -> APIRouter:
     routes.include_router(sign_in.router())
     for each in (overview, rollout, compare, exchanges, review, cases):
         routes.include_router(each.router(services), dependencies=[Depends(note_rollout)])
+
+    @routes.get("/{unknown}", dependencies=[Depends(note_rollout)])
+    async def missing() -> Response:
+        raise HTTPException(404, "There is no such page.")
+
     return routes
 
 

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from decimal import Decimal
 
 from markupsafe import Markup
 from msgspec import DecodeError, json
 
-from cuelight_control.rollout.wording import duration
+from cuelight_control.rollout.wording import duration, utc, words
 
 UNKNOWN = "–"
 LISTED_CHARACTERS = 20_000
@@ -26,7 +25,7 @@ def compact(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if amount >= size:
+        if float(_three_digits(amount)) >= size:
             return _three_digits(amount / size) + suffix
     return _three_digits(amount)
 
@@ -55,10 +54,6 @@ def dollars(amount: float | None) -> str:
 
 def _three_digits(amount: float) -> str:
     return f"{Decimal(f'{amount:.3g}'):f}"
-
-
-def words(name: str) -> str:
-    return name.replace("_", " ")
 
 
 def plain(text: object) -> str:
@@ -103,8 +98,9 @@ def moment(at_ms: int | None, detail: str = "second") -> Markup:
     """The browser shows it in its own time zone."""
     if at_ms is None:
         return Markup(UNKNOWN)
-    utc = f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return Markup('<local-time at="{0}" detail="{1}" title="{2}">{2}</local-time>').format(at_ms, detail, utc)
+    return Markup('<local-time at="{0}" detail="{1}" title="{2}">{2}</local-time>').format(
+        at_ms, detail, utc(at_ms)
+    )
 
 
 FILTERS: dict[str, Callable[..., str]] = {

@@ -1,11 +1,14 @@
 """A report as Markdown, or as one HTML file that loads nothing."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from cuelight_control.report.content import Report
 from cuelight_control.rollout.display import ShownGate
 from cuelight_control.rollout.funnel import STEPS, Funnel
+from cuelight_control.rollout.wording import utc, words
 from cuelight_core.markdown import code, table
 from cuelight_core.terminal import one_line
 
@@ -29,7 +32,7 @@ _LEGEND = (
 
 def as_markdown(report: Report) -> str:
     blocks = [
-        f"## Rollout of {code(report.candidate)}: {_words(report.state)} at {report.stage}",
+        f"## Rollout of {code(report.candidate)}: {words(report.state)} at {report.stage}",
         code(report.reason),
         *(f"**Warning:** {code(warning)}" for warning in report.warnings),
     ]
@@ -46,7 +49,7 @@ def as_markdown(report: Report) -> str:
         blocks += ["### Examples", "\n".join(lines)]
     losses = ([step, count, code(lost)] for step, count, lost in _funnel_rows(report.funnel))
     blocks += ["### Requests", table(("Step", "Requests", "Lost before it"), losses), _traffic(report.funnel)]
-    decisions = ([_moment(e.at_ms), _words(e.event), e.actor, code(e.reason)] for e in report.log)
+    decisions = ([utc(e.at_ms), words(e.event), e.actor, code(e.reason)] for e in report.log)
     blocks += [
         "### Decisions",
         table(("When", "Event", "By", "Reason"), decisions),
@@ -55,14 +58,15 @@ def as_markdown(report: Report) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def as_html(report: Report) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
+@cache
+def _page() -> Template:
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    pages.filters.update(
-        words=_words, moment=_moment, cells=_cells, excerpt=lambda text: one_line(text, _EXCERPT)
-    )
-    return pages.get_template("report.html").render(
+    pages.filters.update(words=words, moment=utc, cells=_cells, excerpt=lambda text: one_line(text, _EXCERPT))
+    return pages.get_template("report.html")
+
+
+def as_html(report: Report) -> str:
+    return _page().render(
         report=report,
         columns=_GATE_COLUMNS,
         legend=_LEGEND,
@@ -75,7 +79,7 @@ def as_html(report: Report) -> str:
 def _cells(gate: ShownGate) -> list[str]:
     text, sample = gate.text, f"{gate.clusters:,}" if gate.clusters else "-"
     values = (text.baseline, text.candidate, text.difference, text.interval, text.margin)
-    return [gate.name, _words(gate.verdict), *values, sample]
+    return [gate.name, words(gate.verdict), *values, sample]
 
 
 def _parts(*texts: str) -> list[tuple[str, str]]:
@@ -87,7 +91,7 @@ def _parts(*texts: str) -> list[tuple[str, str]]:
 def _funnel_rows(funnel: Funnel) -> Iterator[tuple[str, str, str]]:
     for step in STEPS:
         lost = ", ".join(
-            f"{count:,} {_words(reason)}" for reason, count in funnel.losses.get(step, {}).items()
+            f"{count:,} {words(reason)}" for reason, count in funnel.losses.get(step, {}).items()
         )
         yield step, f"{getattr(funnel, step):,}", lost
 
@@ -100,11 +104,3 @@ def _traffic(funnel: Funnel) -> str:
             "." if funnel.same_arguments is None else f", and {funnel.same_arguments:.0%} the same arguments."
         )
     return text
-
-
-def _words(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def _moment(at_ms: int) -> str:
-    return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,10 +1,11 @@
 """Rollouts: from the store's rows to a decision, and from the decision to a routing plan.
 
-    queries -> Evidence -> decide() -> Decision -> TRANSITIONS -> State -> ledger -> Plan -> relays
+    StageReader -> Evidence -> decide() -> Decision -> TRANSITIONS -> State -> ledger -> Plan -> relays
 
 A rollout climbs a ladder of *stages*. In each, *gates* compare the arms, and a gate's *reading* is worse,
 within margin or not yet known. Margins are set from a *reference*: the baseline before the stage began.
-The *keeper* writes each change to the *ledger* before it publishes it.
+The *starter* begins rollouts, and the *checker* reads and decides. The *keeper* writes each change to the
+*ledger* before it publishes it.
 """
 
 from cuelight_control.rollout.controller import Controller

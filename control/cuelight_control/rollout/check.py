@@ -11,8 +11,8 @@ from cuelight_control.rollout.admission import endpoints_of
 from cuelight_control.rollout.decide import Decision, decide
 from cuelight_control.rollout.evidence import Contrasts, Evidence
 from cuelight_control.rollout.mirroring import ShadowSpend, read_shadow_spend
-from cuelight_control.rollout.queries import StageReader
 from cuelight_control.rollout.reference import is_outdated
+from cuelight_control.rollout.stage_reader import StageReader
 from cuelight_control.rollout.state import Event, Rollout
 from cuelight_core.clock import start_of_day_ms
 from cuelight_core.config import Config

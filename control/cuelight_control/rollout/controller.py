@@ -1,7 +1,6 @@
-"""Runs rollouts: follows the config, checks the gates and takes operators' verbs, on one event loop."""
+"""Runs rollouts on one event loop: a step every few seconds, and operators' verbs between steps."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,37 +10,30 @@ from typing import NoReturn
 from msgspec import structs
 
 from cuelight_control.rollout import metrics
-from cuelight_control.rollout.admission import require_prices
 from cuelight_control.rollout.check import Checker
 from cuelight_control.rollout.counts import RowCounter
 from cuelight_control.rollout.decide import Decision
 from cuelight_control.rollout.funnel import Funnel, funnel_of
-from cuelight_control.rollout.gates import terms_of
 from cuelight_control.rollout.keeper import Keeper
 from cuelight_control.rollout.ledger import Entry, Ledger, back_up, restore
-from cuelight_control.rollout.state import ACTIVE, Event, Phase, Rollout, State, new_rollout
-from cuelight_control.rollout.status import Refusal, Status
+from cuelight_control.rollout.starter import Starter
+from cuelight_control.rollout.state import Event, Phase, Rollout, State
+from cuelight_control.rollout.status import Status
 from cuelight_control.rollout.verbs import Verb, interpret
+from cuelight_control.rollout.vetting import Evaluate, vet
 from cuelight_control.rollout.webhooks import Notifier
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
-from cuelight_core.routing.plan import Patch, Plan
+from cuelight_core.routing.plan import Plan
 from cuelight_core.store import Store
 from cuelight_core.tasks import repeat, spawn
 
-log = logging.getLogger(__name__)
-
 HEARTBEAT_SECONDS = 2
-_VETTING_POLL_SECONDS = 0.2
 _RECOVERED = (
     "The rollout state was lost or corrupt. The last known baseline is served, and nothing starts until "
     "`cuelight rollout start`."
 )
-_RESTORED = "a restored state may have missed its rollback, so only `cuelight rollout start` starts it"
-
-# Given the baseline's patches and the candidate's, says how it fails the regression cases, if it does.
-Evaluate = Callable[[Config, tuple[Patch, ...], Patch], Awaitable[str | None]]
 
 
 class Controller:
@@ -59,7 +51,7 @@ class Controller:
         self._checker, self._evaluate = Checker(store, backlog_seconds), evaluate
         self._ledger = Ledger(config.storage.private_dir())
         self._keeper = Keeper(self._ledger, config.rollout, publish)
-        self._notifier = Notifier(self._ledger)
+        self._starter, self._notifier = Starter(self._keeper), Notifier(self._ledger)
         self._wake = asyncio.Event()
         self._backed_up: State | None = None
         self.ready = asyncio.Event()  # Set with the first plan.
@@ -69,15 +61,16 @@ class Controller:
         """Raises `UserError`, and keeps the old config, if the new one names a missing file or variable."""
         wanted = config.patch(config.rollout.candidate) if config.rollout.candidate else None
         self._notifier.configure(config.rollout.webhooks)
-        self.config, self._wanted, self._keeper.settings = config, wanted, config.rollout
+        self._starter.configure(config, wanted)
+        self.config, self._keeper.settings = config, config.rollout
         self._config_is_new = True
         self._wake.set()
 
     async def run(self) -> NoReturn:
         helpers = [
             spawn(repeat(self._beat, HEARTBEAT_SECONDS, "publishing the plan"), "rollout heartbeat"),
-            spawn(repeat(self._back_up, 0.5, "backing up the rollout state"), "rollout backup"),
-            spawn(self._notifier.run(), "webhooks"),
+            spawn(self._after_each_plan(self._back_up, "backing up the rollout state"), "rollout backup"),
+            spawn(self._after_each_plan(self._notifier.deliver, "sending webhooks"), "webhooks"),
         ]
         try:
             await repeat(self._step_and_rest, 0, "checking the rollout")
@@ -104,11 +97,7 @@ class Controller:
     async def start(self, candidate: str | None = None, reason: str = "") -> Status:
         if not (name := candidate or self.config.rollout.candidate):
             raise UserError("name the candidate to start, or set rollout.candidate")
-        rollout = await self._admit(self.config.patch(name))
-        if (current := self._keeper.state.rollout) and current.phase in ACTIVE:
-            raise UserError(f"the rollout of {current.patch.name} is {current.phase}; roll it back first")
-        self._keeper.notice, self._keeper.refused = "", None
-        self._keeper.start(rollout, "operator", f"Started by an operator{f': {reason}' if reason else '.'}")
+        await self._starter.start(self.config.patch(name), reason)
         self._wake.set()
         return self.status()
 
@@ -146,7 +135,7 @@ class Controller:
         keeper.repair()
         if self._config_is_new:
             config = self.config
-            await self._follow_config()
+            await self._starter.follow_config()
             self._config_is_new = self.config is not config
         keeper.publish()
         self.ready.set()
@@ -155,7 +144,8 @@ class Controller:
             await self._check(rollout)
             return
         if rollout and not rollout.vetted and rollout.phase is Phase.WARMING:
-            await self._vet(rollout)
+            await vet(keeper, rollout, self.config, self._evaluate)
+            self._wake.set()
         keeper.fresh_at = time.monotonic()
         metrics.SHADOW_SPEND.set(0)
 
@@ -176,85 +166,22 @@ class Controller:
         if self.ready.is_set():
             self._keeper.publish()
 
+    async def _after_each_plan(self, work: Callable[[], Awaitable[None]], name: str) -> NoReturn:
+        """Every decision is published, and so is every heartbeat, which retries what failed."""
+        published = self._keeper.subscribe()
+
+        async def wait_and_work() -> None:
+            await published.wait()
+            published.clear()
+            await work()
+
+        await repeat(wait_and_work, 0, name)
+
     async def _back_up(self) -> None:
-        if (state := self._ledger.state) and self.ready.is_set() and _essence(state) != self._backed_up:
-            await asyncio.to_thread(back_up, self.store, _essence(state))
-            self._backed_up = _essence(state)
-
-    async def _admit(self, patch: Patch) -> Rollout:
-        config = self.config
-        terms = terms_of(config.rollout)
-        await asyncio.to_thread(require_prices, config, terms, self._keeper.state.baseline, patch)
-        return new_rollout(patch, terms, now_ms(), vetted=not config.rollout.eval_first)
-
-    async def _follow_config(self) -> None:
-        keeper, wanted = self._keeper, self._wanted
-        state, digest = keeper.state, wanted.digest if wanted else ""
-        current = state.rollout if state.phase in ACTIVE else None
-        has_changed = digest != state.configured
-        keeper.notice, keeper.refused = "", None
-        if wanted and digest not in state.ran and not state.recovered and (has_changed or not current):
-            if not await self._restart(wanted, "the config names a new candidate"):
-                return
-        elif current and has_changed and current.patch.digest == state.configured:
-            keeper.commit(Decision(Event.ABANDON, "The config no longer names this candidate."), "config")
-        elif current and current.phase is not Phase.PAUSED and current.terms != terms_of(keeper.settings):
-            await self._restart(current.patch, "the config's stages or gates changed")
-        keeper.save(structs.replace(keeper.state, configured=digest))
-        latest = keeper.state.rollout
-        if wanted and latest and latest.patch.digest != digest and digest in state.ran:
-            keeper.notice = f"{wanted.name} has run before, so only `cuelight rollout start` starts it again."
-        elif wanted and digest not in state.ran and state.recovered:
-            keeper.notice = f"{wanted.name} has not started: {_RESTORED}."
-            keeper.refused = Refusal(wanted.name, digest, keeper.notice)
-
-    async def _restart(self, patch: Patch, why: str) -> bool:
-        keeper = self._keeper
-        before = keeper.state.rollout
-        try:
-            rollout = await self._admit(patch)
-        except UserError as error:
-            keeper.notice = f"{patch.name} has not started: {error}."
-            keeper.refused = Refusal(patch.name, patch.digest, keeper.notice)
-            log.error("%s", keeper.notice)
-            if before is None:
-                keeper.decision = Decision(None, keeper.notice)
-            return False
-        if keeper.state.rollout is not before:
-            # An operator acted meanwhile, and may have rolled this very candidate back.
-            await self._follow_config()
-            return False
-        if keeper.state.phase in ACTIVE:
-            keeper.commit(Decision(Event.ABANDON, f"Superseded: {why}."), "config")
-        keeper.start(rollout, "config", f"Started: {why}.")
-        return True
-
-    async def _vet(self, rollout: Rollout) -> None:
-        self._keeper.decision = Decision(None, "Running the regression cases against the candidate.")
-        running = spawn(self._run_cases(rollout), "the regression cases")
-        try:
-            # An operator's verb makes the result moot, so no further call is paid for.
-            while self._keeper.state.rollout is rollout:
-                if running.done():
-                    self._keeper.commit(running.result(), "controller")
-                    self._wake.set()
-                    return
-                await asyncio.wait([running], timeout=_VETTING_POLL_SECONDS)
-        finally:
-            running.cancel()
-
-    async def _run_cases(self, rollout: Rollout) -> Decision:
-        try:
-            if self._evaluate is None:
-                raise UserError("this process cannot run them")
-            failure = await self._evaluate(self.config, self._keeper.state.baseline, rollout.patch)
-        except Exception as error:
-            # Trying again at each check would pay for the same calls again.
-            log.error("the regression cases could not be run", exc_info=not isinstance(error, UserError))
-            return Decision(Event.ABANDON, f"The regression cases could not be run: {error}")
-        if failure:
-            return Decision(Event.ROLL_BACK, f"Failed the regression cases: {failure}", "regressions")
-        return Decision(Event.VET, "The candidate passed the regression cases.")
+        lasting = structs.replace(self._keeper.state, rollout=None)
+        if lasting != self._backed_up:
+            await asyncio.to_thread(back_up, self.store, lasting)
+            self._backed_up = lasting
 
     async def _check(self, rollout: Rollout) -> None:
         keeper, config = self._keeper, self.config
@@ -284,7 +211,3 @@ class Controller:
         else:
             keeper.decision = decision
             keeper.publish()
-
-
-def _essence(state: State) -> State:
-    return structs.replace(state, rollout=None)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from cuelight_control.fingerprints import Fingerprints, read_fingerprints
 from cuelight_control.rollout.measures import ARM_FAILED, IS_CANDIDATE
-from cuelight_control.rollout.queries import CLOCK_SKEW_MS
+from cuelight_control.rollout.stage_reader import CLOCK_SKEW_MS
 from cuelight_core.clock import DAY_MS
 from cuelight_core.store import Store
 

@@ -26,7 +26,6 @@ class StageForecast:
     stage: Stage  # 0 is the warm-up before a canary.
     requests: int  # Eligible ones.
     candidate_requests: int  # Mirrored to it, or served by it.
-    slowest_gate: str
     days: float | None
 
 
@@ -49,22 +48,19 @@ def forecast(
         return max(requests / requests_per_day, least_seconds / 86_400) if requests_per_day else None
 
     terms, warmup = terms_of(settings), settings.warmup_requests
-    stages = [] if terms.stages[0] == "shadow" else [StageForecast(0, warmup, 0, "", days(warmup, 0))]
+    stages = [] if terms.stages[0] == "shadow" else [StageForecast(0, warmup, 0, days(warmup, 0))]
     for stage, following in pairwise((*(stage for stage in terms.stages if stage != 100), 100)):
         share = 0.5 if stage == "shadow" else float(stage) / 100
-        needs = {"": settings.min_clusters / min(share, 1 - share)}
+        needs = [settings.min_clusters / min(share, 1 - share)]
         for gate in terms.gates:
             in_shadow = judge_gates if gate.kind is Kind.JUDGE else gate.name not in LATER_TURN
             if in_shadow if stage == "shadow" else gate.kind is not Kind.JUDGE:
-                needs[gate.name] = _draws(gate, rates.get(gate.name, 0), slack_before(following), share)
-        slowest = max(needs, key=needs.__getitem__)
-        served = round(needs[slowest] * _REQUESTS_PER_DRAW * share)
+                needs.append(_draws(gate, rates.get(gate.name, 0), slack_before(following), share))
+        served = round(max(needs) * _REQUESTS_PER_DRAW * share)
         requests = (
             max(round(served / settings.shadow_rate), warmup) if stage == "shadow" else round(served / share)
         )
-        stages.append(
-            StageForecast(stage, requests, served, slowest, days(requests, settings.min_stage_seconds))
-        )
+        stages.append(StageForecast(stage, requests, served, days(requests, settings.min_stage_seconds)))
     total_days = sum(stage.days or 0 for stage in stages) if requests_per_day else None
     return Forecast(tuple(stages), sum(stage.requests for stage in stages), total_days)
 

@@ -1,5 +1,6 @@
 """Keeps the state, and tells relays of it. Every change is on disk before it is published."""
 
+import asyncio
 import logging
 import secrets
 import sqlite3
@@ -47,6 +48,8 @@ class Keeper:
         self._owed: tuple[Decision, str] | None = None  # A stop that could not be written.
         self._plan = Plan()
         self._issued: tuple[int, ...] = ()  # As in the state, with those that could not be written.
+        self._subscribers: list[asyncio.Event] = []
+        self._exported: Status | None = None
 
     @property
     def state(self) -> State:
@@ -135,6 +138,11 @@ class Keeper:
             log.warning("%s. Check that its promotions still stand: %s", why, promoted)
             self.write(structs.replace(self.state, recovered=True))
 
+    def subscribe(self) -> asyncio.Event:
+        """An event that each publication sets."""
+        self._subscribers.append(published := asyncio.Event())
+        return published
+
     def publish(self) -> None:
         plan = plan_for(self.state, self.settings, self.mirror_hold, self.is_blind)
         if plan != structs.replace(self._plan, version=0):
@@ -146,7 +154,11 @@ class Keeper:
                 self.ledger.write(structs.replace(self.state, version=version, issued=self._issued))
             self._plan = structs.replace(plan, version=version)
         self._publish(self._plan)
-        metrics.export(self.status())
+        for published in self._subscribers:
+            published.set()
+        if (status := self.status()) != self._exported:
+            metrics.export(status)
+            self._exported = status
         metrics.STALE.set(self._is_withdrawn)
 
     @property

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from cuelight_control.rollout.decide import Decision
 from cuelight_control.rollout.state import ACTIVE, Event, Phase, Rollout, State
-from cuelight_control.rollout.wording import stage_name
+from cuelight_control.rollout.wording import stage_name, words
 from cuelight_core.errors import UserError
 
 
@@ -40,9 +40,7 @@ def interpret(
         Verb.ROLLBACK: (Event.ROLL_BACK, "Rolled back"),
     }[verb]
     if not state.allows(event):
-        raise UserError(
-            f"cannot {verb} the rollout of {rollout.patch.name}: it is {state.phase.replace('_', ' ')}"
-        )
+        raise UserError(f"cannot {verb} the rollout of {rollout.patch.name}: it is {words(state.phase)}")
     if verb is Verb.PROMOTE and (waived := [reading.name for reading in last.gates if reading.holds]):
         why = f", waiving {', '.join(waived)}{why}"
     return Decision(event, f"{done} by an operator{why}", gates=last.gates)

@@ -10,18 +10,16 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 import httpx
 from msgspec import json
 
 from cuelight_control.rollout.ledger import Entry, Ledger
 from cuelight_control.rollout.metrics import WEBHOOKS
-from cuelight_control.rollout.wording import stage_name
+from cuelight_control.rollout.wording import stage_name, words
 from cuelight_core.config.rollout import WebhookConfig
 from cuelight_core.config.section import read_secret
 from cuelight_core.errors import UserError
-from cuelight_core.tasks import repeat
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +54,6 @@ class Notifier:
         for hook in hooks:
             self._ledger.enrol(hook.reader)
         self._hooks = hooks
-
-    async def run(self) -> NoReturn:
-        await repeat(self.deliver, 0.25, "sending webhooks")
 
     async def deliver(self) -> None:
         await asyncio.gather(*(self._catch_up(hook) for hook in self._hooks))
@@ -124,7 +119,7 @@ def _post(hook: _Hook, entry: Entry) -> tuple[str, bool]:
 def slack_message(entry: Entry) -> dict[str, object]:
     """In plain-text blocks, so that no name or reason becomes a link or a mention."""
     stage = "" if entry.stage is None else f" at {stage_name(entry.stage)}"
-    title = f"cuelight: {entry.candidate or 'the rollout'} is {entry.state.replace('_', ' ')}{stage}"
+    title = f"cuelight: {entry.candidate or 'the rollout'} is {words(entry.state)}{stage}"
     examples = f"\nExamples: {', '.join(entry.examples)}" if entry.examples else ""
     return {
         "text": html.escape(f"{title}. {entry.reason}"[:_SLACK_CHARS], quote=False),

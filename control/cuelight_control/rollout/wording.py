@@ -1,5 +1,6 @@
 """Numbers as a person reads them at 3 am."""
 
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from cuelight_control.rollout.gates import Kind, Stage
@@ -8,6 +9,14 @@ from cuelight_control.rollout.readings import Reading
 
 def stage_name(stage: Stage) -> str:
     return stage if stage == "shadow" else f"{stage:g}%"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def utc(at_ms: int) -> str:
+    return f"{datetime.fromtimestamp(at_ms / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def duration(seconds: float) -> str:
@@ -26,7 +35,7 @@ def value(kind: Kind, amount: float | None) -> str:
 
 
 def change(kind: Kind, amount: float | None) -> str:
-    return "-" if amount is None else f"{100 * amount:+.1f}{'%' if kind is Kind.COST else ' pt'}"
+    return "-" if amount is None else f"{100 * amount:+z.1f}{'%' if kind is Kind.COST else ' pt'}"
 
 
 def interval(reading: Reading) -> str:

@@ -1,7 +1,6 @@
 """Statistics for a fixed set of cases, looked at once. None of these may be checked repeatedly."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from math import comb, sqrt
 from statistics import fmean
 
@@ -44,13 +43,6 @@ def pass_at_k(runs: int, passes: int, k: int) -> float:
 def pass_hat_k(runs: int, passes: int, k: int) -> float:
     """The chance that all of k attempts pass."""
     return comb(passes, k) / comb(runs, k)
-
-
-def majority_passes(votes: Sequence[tuple[Hashable, bool]]) -> float:
-    """Whether the commonest of these (answer, passed) attempts passes. A tie is shared out evenly."""
-    counts = Counter(answer for answer, _ in votes)
-    most = max(counts.values())
-    return fmean(passed for answer, passed in votes if counts[answer] == most)
 
 
 def sign_test(down: int, up: int) -> float:

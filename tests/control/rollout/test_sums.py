@@ -7,7 +7,7 @@ from msgspec import structs
 from benchmarks.rollout_decisions import SETTINGS, Stage, evidence_at, reference_of
 from benchmarks.rollout_traffic import RATES, Scenario, draw_stage
 from cuelight_control.rollout.gates import terms_of
-from cuelight_control.rollout.queries import StageReader
+from cuelight_control.rollout.stage_reader import StageReader
 from cuelight_control.rollout.state import new_rollout
 from cuelight_core.config import Config
 from cuelight_core.records.dialog import Api

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from cuelight_control.console import formats
 from cuelight_control.console.charts import Chart, draw_chart
 from cuelight_control.console.rendering import NONE, Services, as_filter, filled, page, page_routes
+from cuelight_control.rollout.wording import words
 from cuelight_control.traffic import (
     Dimension,
     Filter,
@@ -41,7 +42,7 @@ class Figure:
 def _figures(signal: Signal | None) -> dict[str, Figure]:
     flagged = Figure("Any signal", attrgetter("flagged_rate"), formats.percent, {"signal": "any"})
     if signal:
-        title = formats.words(signal).capitalize()
+        title = words(signal).capitalize()
         flagged = Figure(title, lambda each: each.signal_rates[signal], formats.percent, {"signal": signal})
     return {
         "requests": Figure("Requests", attrgetter("requests"), formats.compact, {}, stacked=True),

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from cuelight_control.rollout.evidence import Census, Contrasts, Evidence, JudgeEvidence, Reference
 from cuelight_control.rollout.gates import LATER_TURN, Kind
+from cuelight_control.rollout.judge_evidence import read_judge
 from cuelight_control.rollout.measures import (
     ANSWERED,
     ARM_FAILED,
@@ -27,7 +28,6 @@ from cuelight_control.rollout.measures import (
 from cuelight_control.rollout.reference import measure_reference
 from cuelight_control.rollout.state import Rollout
 from cuelight_control.rollout.sums import Rows, contrast
-from cuelight_control.rollout.verdicts import read_judge
 from cuelight_core.config import Config
 from cuelight_core.routing.breaker import MIN_FAILURES, Breaker, BreakerState
 from cuelight_core.routing.plan import Ineligible

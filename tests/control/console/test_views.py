@@ -21,7 +21,7 @@ from cuelight_core.errors import UserError
         (formats.percent, {0: "0%", 0.0002: "<0.1%", 0.1234: "12.3%", 0.9996: ">99.9%", 1: "100%"}),
         (formats.millis, {0: "0 ms", 0.42: "0.4 ms", 812.3: "812 ms", 999.7: "1 s", 180_000: "3 min"}),
         (formats.dollars, {0: "$0", 0.00001234: "$0.0000123", 0.5: "$0.50", 1234.5: "$1,234.50"}),
-        (formats.compact, {0: "0", 950: "950", 12_345: "12.3k", 5_590_000: "5.59M"}),
+        (formats.compact, {0: "0", 950: "950", 12_345: "12.3k", 999_700: "1M", 5_590_000: "5.59M"}),
     ],
 )
 def test_numbers_have_units_and_unknown_is_not_zero(show, shown):

@@ -10,7 +10,7 @@ from cuelight_control import console
 from cuelight_control.api.app import admin_app
 from cuelight_control.api.sessions import IDLE_SECONDS, MAX_SESSIONS, Sessions
 from cuelight_core.config import Config
-from tests.console.browser import LOOKS, audit, chromium, press_and_load, tab, take_complaint
+from tests.control.console.browser import LOOKS, audit, chromium, press_and_load, tab, take_complaint
 from tests.support.sidecar import Sidecar
 
 TOKEN = "a-token-for-these-tests"

@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect
 
 from cuelight_cli.scripted import scripted_app, serving
-from tests.console import shop
-from tests.console.browser import LOOKS, audit, chromium, press_and_load, tab, take_complaint
-from tests.console.shop import MARKUP, NAME
+from tests.control.console import shop
+from tests.control.console.browser import LOOKS, audit, chromium, press_and_load, tab, take_complaint
+from tests.control.console.shop import MARKUP, NAME
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import eventually
 

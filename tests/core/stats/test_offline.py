@@ -9,7 +9,6 @@ from scipy import stats
 
 from cuelight_core.stats.offline import (
     clustered_wilson,
-    majority_passes,
     paired_bootstrap,
     pass_at_k,
     pass_hat_k,
@@ -67,11 +66,6 @@ def test_the_clustered_interval_covers_the_true_rate(evenness):
         low, high = clustered_wilson([fmean(draw.random() < p for _ in range(5)) for p in chances], runs=5)
         covered += low <= 0.75 <= high
     assert 0.92 <= covered / 500 <= 0.99
-
-
-def test_the_commonest_answer_decides_and_a_tie_is_shared():
-    assert majority_passes([("72", True), ("72", True), ("7", False), ("8", False), ("9", False)]) == 1
-    assert majority_passes([("72", True), ("7", False)]) == 0.5
 
 
 def test_the_bootstrap_matches_scipys():
