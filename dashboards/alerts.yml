@@ -66,11 +66,7 @@ groups:
           summary: The controller has no fresh evidence, and has put the candidate's traffic on the baseline.
           runbook: "`cuelight rollout status` names the cause, most often the store or a full disk. The rollout resumes by itself."
       - alert: CuelightSidecarWithoutControl
-        # A process that has relays, and no controller of its own.
-        expr: |
-          cuelight_following_control == 0
-            and on (job, instance) cuelight_open_requests
-            unless on (job, instance) cuelight_rollout_state
+        expr: cuelight_following_control == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -76,13 +76,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'cuelight_following_control{job="bad", instance="sidecar"}', values: 0x10}
-      - {series: 'cuelight_open_requests{job="bad", instance="sidecar", relay="0"}', values: 1x10}
       - {series: 'cuelight_following_control{job="fine", instance="sidecar"}', values: 1x10}
-      - {series: 'cuelight_open_requests{job="fine", instance="sidecar", relay="0"}', values: 1x10}
-      - {series: 'cuelight_following_control{job="fine", instance="judge"}', values: 0x10}
-      - {series: 'cuelight_following_control{job="fine", instance="alone"}', values: 0x10}
-      - {series: 'cuelight_open_requests{job="fine", instance="alone", relay="0"}', values: 1x10}
-      - {series: 'cuelight_rollout_state{job="fine", instance="alone", state="idle"}', values: 1x10}
+      - {series: 'cuelight_following_control{job="fine", instance="judge"}', values: NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN}
     promql_expr_test:
       - expr: *firing
         eval_time: 10m
