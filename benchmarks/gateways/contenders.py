@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,7 +56,8 @@ class Gateway:
         return [each for each in (top, *top.children(recursive=True)) if marked in " ".join(each.cmdline())]
 
     def cpu_seconds(self, marked: str = "") -> float:
-        return sum(sum(each.cpu_times()[:2]) for each in self.processes(marked))
+        # Linux's id for a process's CPU clock. /proc counts only in hundredths of a second.
+        return sum(time.clock_gettime(~each.pid << 3 | 2) for each in self.processes(marked))
 
     def megabytes(self, marked: str = "") -> float:
         return sum(each.memory_info().rss for each in self.processes(marked)) / 1e6
@@ -168,8 +170,11 @@ def _shadow(rate: float, path: str = "") -> str:
     """
 
 
-PEERS = {"nginx": nginx, "TensorZero": tensorzero, "LiteLLM": litellm, "cuelight": cuelight()}
-VARIANTS = {
+GATEWAYS = {
+    "nginx": nginx,
+    "TensorZero": tensorzero,
+    "LiteLLM": litellm,
+    "cuelight": cuelight(),
     "cuelight, 2 workers": cuelight("proxy.workers = 2"),
     "cuelight, shadow 10%": cuelight(_shadow(0.1)),
     "cuelight, shadow 100%": cuelight(_shadow(1)),

@@ -22,6 +22,7 @@ class Result:
     relay_cpu_us: float | None
     added_ms: tuple[float, float]  # p50 and p99 beyond the direct path's; for a stream, of its first byte.
     megabytes: float
+    relay_megabytes: float
     failed: int
     dropped: int | None
 
@@ -67,7 +68,7 @@ class Bench:
         gateway, scenario, books = self._gateway, self._scenario, self._books
         before = gateway.cpu_seconds(), gateway.cpu_seconds(RELAY)
         timings = await scenario.run(self._load, seconds)
-        megabytes = gateway.megabytes()
+        megabytes, relay_megabytes = gateway.megabytes(), gateway.megabytes(RELAY)
         dropped = await books.settle(len(timings.whole) + timings.failed) if books else None
         used, relay_used = gateway.cpu_seconds() - before[0], gateway.cpu_seconds(RELAY) - before[1]
 
@@ -79,6 +80,7 @@ class Bench:
             relay_cpu_us=relay_used / units * 1e6 if books else None,
             added_ms=(p50 - self._direct_ms[0], p99 - self._direct_ms[1]),
             megabytes=megabytes,
+            relay_megabytes=relay_megabytes,
             failed=timings.failed,
             dropped=dropped,
         )
@@ -97,6 +99,7 @@ def over_rounds(rounds: list[Result]) -> Result:
         relay_cpu_us=median(each.relay_cpu_us for each in rounds) if has_books else None,
         added_ms=tuple(map(median, zip(*(each.added_ms for each in rounds), strict=True))),
         megabytes=max(each.megabytes for each in rounds),
+        relay_megabytes=max(each.relay_megabytes for each in rounds),
         failed=sum(each.failed for each in rounds),
         dropped=sum(each.dropped for each in rounds) if has_books else None,
     )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from benchmarks.gateways.measure import Result
+from benchmarks.gateways.measure import Result, over_rounds
 from benchmarks.gateways.scenarios import SCENARIOS
 
 HEADER = (
     "| Scenario | Gateway | Per second | CPU, µs | Relay's share, µs | Added p50, ms | Added p99, ms "
-    "| Memory, MB | Failed | Dropped |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
+    "| Memory, MB | Relay's, MB | Failed | Dropped |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 _CHARTED = ("chat", "rate-500", "stream", "stream-long", "agent", "embeddings")
@@ -22,17 +22,18 @@ def row(title: str, gateway: str, result: Result) -> str:
         "" if result.relay_cpu_us is None else f"{result.relay_cpu_us:,.0f}",
         *(f"{ms:,.2f}" for ms in result.added_ms),
         f"{result.megabytes:,.0f}",
+        f"{result.relay_megabytes:,.0f}" if result.relay_megabytes else "",
         f"{result.failed:,}",
         "" if result.dropped is None else f"{result.dropped:,}",
     )
     return f"| {title} | {gateway} | {' | '.join(cells)} |"
 
 
-def chart(results: dict[str, dict[str, Result]]) -> str:
+def chart(turns: dict[str, dict[str, list[Result]]]) -> str:
     """CPU, a panel for each scenario. LiteLLM would be off the scale."""
     marks, top = [], 10
-    for name in filter(results.__contains__, _CHARTED):
-        shown = {gateway: result for gateway, result in results[name].items() if gateway in _COLOURS}
+    for name in filter(turns.__contains__, _CHARTED):
+        shown = {label: over_rounds(rounds) for label, rounds in turns[name].items() if label in _COLOURS}
         unit = "event" if SCENARIOS[name].workload.events else "request"
         title = f"{SCENARIOS[name].title}: µs of CPU per {unit}"
         marks.append(f'<text x="10" y="{top + 14}" font-weight="bold">{title}</text>')

@@ -5,6 +5,7 @@ import json
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from cuelight_cli.scripted import Call, Reply
 from cuelight_cli.scripted.dialects import DIALECTS
@@ -44,7 +45,7 @@ def _chat(chance: random.Random) -> dict:
     return {"messages": [{"role": "system", "content": system}, *turns]}
 
 
-def _agent(chance: random.Random) -> dict:
+def _agent(chance: random.Random, steps: int = 50) -> dict:
     parameters = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
     tools = [
         {
@@ -58,7 +59,7 @@ def _agent(chance: random.Random) -> dict:
         for n in range(15)
     ]
     messages = _chat(chance)["messages"]
-    for step in range(50):
+    for step in range(steps):
         function = {"name": f"tool_{step % 15}", "arguments": json.dumps({"query": prose(chance, 10)})}
         result = json.dumps({"rows": [prose(chance, 60) for _ in range(10)]})
         messages.append(
@@ -125,6 +126,7 @@ class Workload:
 CHAT = Workload(_chat, 2003)
 SLOW_CHAT = Workload(_chat, 2003, delay_seconds=0.05)
 AGENT = Workload(_agent, 53)
+LONG_AGENT = Workload(partial(_agent, steps=500), 7)
 IMAGE = Workload(_image, 3)
 EMBEDDINGS = Workload(_texts, 101, path="/embeddings")
 SHORT_STREAM = Workload(_stream, 503, events=100, gap_seconds=0.02)
