@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-from contextlib import suppress
 from typing import NoReturn
 
 import aiohttp
@@ -10,6 +9,7 @@ import aiohttp
 from cuelight_cli.demo.models import BASELINE
 from cuelight_cli.demo.shop import ITEMS, TOPICS, system_prompt
 from cuelight_core.records.dialog import Api
+from cuelight_core.tasks import wait_at_most
 from cuelight_core.wire import parse_answer
 
 _AT_ONCE = 16
@@ -54,9 +54,7 @@ class Customers:
                 reply.raise_for_status()
                 answer = parse_answer(Api.CHAT, await reply.read()).text
             history.append({"role": "assistant", "content": answer})
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_PAUSE_SECONDS * random.uniform(0.5, 1.5)):
-                    await self.hurrying.wait()
+            await wait_at_most(_PAUSE_SECONDS * random.uniform(0.5, 1.5), self.hurrying)
         if random.random() < _RATING_RATE:
             rating = {"score": 1, "event": "solved"} if turn.fact in answer else {"score": -1}
             feedback = {"id": reply.headers["x-cuelight-id"], **rating}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, json
 
 from cuelight_cli.role import RESTART_ME
-from cuelight_core.tasks import spawn
+from cuelight_core.tasks import spawn, wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +78,7 @@ class Child:
             log.error(
                 "%s %s; starting it again%s", self._name, outcome, f" in {backoff:g} s" if backoff else ""
             )
-            await asyncio.wait([wake := spawn(self._stopping.wait(), "backoff")], timeout=backoff)
-            wake.cancel()
+            await wait_at_most(backoff, self._stopping)
             backoff = min(2 * backoff or _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
 
     async def _run_once(self) -> str | None:
