@@ -60,7 +60,7 @@ def time_service(folder: Path, models: data.Models, size: int) -> Steps:
 
 
 def time_backlog(folder: Path, models: data.Models, size: int, concurrency: int) -> Steps:
-    """From the start of `serve` on a full queue until it is empty. Some answers fail, for the feed."""
+    """From when `serve` is ready, on a full queue, until that is empty. Some answers fail, for the feed."""
     dialogs = (
         samples.dialog(data.prose(100) + " BAD" * (number % _FAILING_EVERY == 0), data.prose(420))
         for number in range(size)

@@ -80,12 +80,13 @@ def list_cases(
 def _every_listed_case(admin_url: str) -> list[dict[str, Any]]:
     from cuelight_cli.admin_client import AdminClient
 
-    admin, listed = AdminClient(admin_url), list[dict[str, Any]]()
+    admin, listed, offset = AdminClient(admin_url), dict[str, dict[str, Any]](), 0
     while True:
-        page = admin.get("/api/cases", limit=_PAGE, offset=len(listed))
-        listed += page["cases"]
-        if len(listed) >= page["total"]:
-            return listed
+        page = admin.get("/api/cases", limit=_PAGE, offset=offset)
+        # By id, since a new failure can push a case from one page onto the next.
+        listed |= {entry["case"]["id"]: entry for entry in page["cases"]}
+        if (offset := offset + _PAGE) >= page["total"]:
+            return list(listed.values())
 
 
 @command.command()

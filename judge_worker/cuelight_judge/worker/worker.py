@@ -10,7 +10,7 @@ from cuelight_core.config import Config
 from cuelight_core.otel import open_evaluations
 from cuelight_core.queue import Delivery, Queue
 from cuelight_core.store import Store
-from cuelight_core.tasks import spawn
+from cuelight_core.tasks import spawn, wait_at_most
 from cuelight_judge.worker.outage import until_done_in_thread
 from cuelight_judge.worker.settling import CaseFeed, Job, offer, recall, release, store_scores
 
@@ -114,9 +114,7 @@ class Worker:
     async def _settle_all(self) -> NoReturn:
         while True:
             await self._has_finished.wait()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_BATCH_SECONDS):
-                    await self._has_batch.wait()
+            await wait_at_most(_BATCH_SECONDS, self._has_batch)
             await self._settle_finished()
 
     async def _settle_finished(self) -> None:
