@@ -4,13 +4,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import admin
-from benchmarks.admin import month, waits
-from benchmarks.admin.jobs import time_jobs
+from benchmarks.admin import jobs, month, waits
 
 PARTS = {
     part.__name__: partial(waits.serve_and_time, part)
     for part in (waits.api, waits.pages, waits.verbs, waits.idle, waits.erase)
-} | {"jobs": time_jobs}
+} | {"checks": jobs.checks, "cleaning": jobs.cleaning}
 
 
 def main() -> None:

@@ -1,15 +1,17 @@
-"""Control's own jobs, each called as its loop calls it. The time is elapsed time, as for the rest."""
+"""Control's own jobs, each called as its loop calls it."""
 
+import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 from msgspec import structs
 
-from benchmarks.admin.month import CANARY_STEP, DAYS, config_in
+from benchmarks.admin.month import CANARY_STEP, config_in
 from benchmarks.admin.timing import Row, timed
 from cuelight_control.erasure import Eraser
+from cuelight_control.fingerprints import read_fingerprints
 from cuelight_control.retention import Retention
 from cuelight_control.rollout.check import Checker
 from cuelight_control.rollout.ledger import Ledger
@@ -21,18 +23,27 @@ from cuelight_core.queue import open_outbox
 from cuelight_core.store import Store, open_store
 
 
-def time_jobs(folder: Path) -> list[Row]:
+def checks(folder: Path) -> list[Row]:
     config = config_in(folder)
     store = open_store(config)
     with closing(Ledger(config.storage.data_dir)) as ledger:
         shadow, first = structs.replace(ledger.state.rollout, phase=Phase.RUNNING), ledger.entries()[0]
     started = {"started_ms": first.at_ms, "step_started_ms": first.at_ms}
     canary = structs.replace(shadow, id=first.rollout, step=CANARY_STEP, **started)
-    return [
-        *_checks("a shadow with a calibrated judge", shadow, store, config),
-        *_checks("a canary at 50%", canary, store, config),
-        *_cleaning(store, config),
-    ]
+    rows = list(_checks("a shadow with a calibrated judge", shadow, store, config))
+    with _without_days_after(store, shadow.started_ms):
+        return [*rows, *_checks("a canary at 50%", canary, store, config)]
+
+
+@contextmanager
+def _without_days_after(store: Store, at_ms: int) -> Iterator[None]:
+    """While the canary ran, its rows were the latest."""
+    later = [day for day in read_fingerprints(store, ["exchanges"])["exchanges"] if day > at_ms // DAY_MS]
+    with ExitStack() as stack:
+        for day in later:
+            store.execute(f"ALTER TABLE exchanges DETACH PARTITION {day}")
+            stack.callback(store.execute, f"ALTER TABLE exchanges ATTACH PARTITION {day}")
+        yield
 
 
 def _checks(name: str, rollout: Rollout, store: Store, config: Config) -> Iterator[Row]:
@@ -46,20 +57,24 @@ def _checks(name: str, rollout: Rollout, store: Store, config: Config) -> Iterat
     passing = config.model_copy(
         update={"rollout": config.rollout.model_copy(update={"min_stage_seconds": 0})}
     )
-    assert check(rollout, passing).decision.event, check(rollout, passing).decision.reason
-    yield timed("The same, when the stage passes", partial(check, rollout, passing))
+    row = timed("The same, when the stage passes", partial(check, rollout, passing))
+    yield row if check(rollout, passing).decision.event else row._replace(figure="it does not pass")
     again = partial(Checker(store, lambda: 0).check, rollout, (), config, settled_ms)
     again()
     yield timed("The same, with no new traffic", again)
 
 
-def _cleaning(store: Store, config: Config) -> Iterator[Row]:
-    retention = Retention(store, config.privacy)
+def cleaning(folder: Path) -> list[Row]:
+    """In CPU time: nobody waits for these."""
+    config, cpu = config_in(folder), partial(timed, clock=time.process_time)
+    store = open_store(config)
+    retention = Retention(store, config)
     oldest_ms = store.select(dict, "SELECT min(at_ms) AS at_ms FROM dialogs")[0]["at_ms"]
-    retention.expire(oldest_ms + DAYS * DAY_MS)
-    expire = partial(retention.expire, oldest_ms + (DAYS + 1) * DAY_MS)
-    yield timed("Retention, removing a day's text", expire, repeats=1)
-    yield timed("Retention, with nothing to remove", expire)
+    expire = partial(retention.expire, oldest_ms + (config.privacy.text_days + 1) * DAY_MS)
     eraser = Eraser(store, config, load_secret(config), open_outbox(config))
-    yield timed("The sweep for erased people, after a start", eraser.sweep, repeats=1)
-    yield timed("The same, with no new traffic", eraser.sweep)
+    return [
+        cpu("Retention, removing a day's text, CPU", expire, repeats=1),
+        cpu("Retention, with nothing to remove, CPU", expire),
+        cpu("The first sweep for erased people after a start, CPU", eraser.sweep, repeats=1),
+        cpu("A later sweep, with no new traffic, CPU", eraser.sweep),
+    ]

@@ -18,13 +18,14 @@ def timed(
     work: Callable[[], object],
     before: Callable[[], object] = lambda: None,
     repeats: int = REPEATS,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> Row:
-    """The median of the elapsed times, and the slowest where it is far off, as a first call can be."""
+    """The median time, and the slowest where it is far off, as a first call can be."""
     times = []
     for _ in range(repeats):
         before()
-        began = time.perf_counter()
+        began = clock()
         work()
-        times.append(1000 * (time.perf_counter() - began))
+        times.append(1000 * (clock() - began))
     usual, slowest = median(times), max(times)
     return Row(name, f"{usual:,.0f} ms" + (f" ({slowest:,.0f})" if slowest > 2 * usual + 50 else ""))

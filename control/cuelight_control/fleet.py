@@ -5,7 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -17,6 +16,7 @@ from cuelight_core.clock import now_ms
 from cuelight_core.errors import UserError
 from cuelight_core.fleet import LONG_POLL_SECONDS, Bulletin, continues
 from cuelight_core.routing.plan import Plan
+from cuelight_core.tasks import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -98,8 +98,7 @@ class PlanBoard:
         self._readers.add(wake)
         try:
             if self._posting is None or self._posting.issue == after:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(published.wait(), LONG_POLL_SECONDS)
+                await wait_at_most(LONG_POLL_SECONDS, published)
         finally:
             self._readers.remove(wake)
         if (posting := self._posting) is None or posting.issue == after:

@@ -4,7 +4,9 @@ import asyncio
 from typing import NoReturn
 
 from cuelight_control.fingerprints import Fingerprints, changed_days, read_fingerprints
+from cuelight_control.mutations import mutate
 from cuelight_core.clock import DAY_MS, now_ms
+from cuelight_core.config import Config
 from cuelight_core.config.privacy import PrivacyConfig
 from cuelight_core.store import Store
 from cuelight_core.tasks import repeat
@@ -30,16 +32,16 @@ def text_since_ms(privacy: PrivacyConfig) -> int:
 
 
 class Retention:
-    def __init__(self, store: Store, privacy: PrivacyConfig) -> None:
-        self._store, self._privacy = store, privacy
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
         self._looked_at: Fingerprints = {}  # The days whose text had expired at the last look.
 
     async def run(self) -> NoReturn:
         await repeat(lambda: asyncio.to_thread(self.expire, now_ms()), _CHECK_SECONDS, "retention")
 
     def expire(self, at_ms: int) -> None:
-        store, today = self._store, at_ms // DAY_MS
-        first_text_day, first_day = today - self._privacy.text_days, today - self._privacy.record_days
+        store, privacy, today = self._store, self._config.privacy, at_ms // DAY_MS
+        first_text_day, first_day = today - privacy.text_days, today - privacy.record_days
         tables = [row["name"] for row in store.select(dict[str, str], _DAILY_TABLES)]
         stored = read_fingerprints(store, tables)
         for table, days in stored.items():
@@ -64,8 +66,5 @@ class Retention:
         if found := [row["day"] for row in self._store.select(dict[str, int], sql, days=days)]:
             blanks = ", ".join(f"{column} = defaultValueOfArgumentType({column})" for column in columns)
             # One mutation for them all, since each visits every part of the table.
-            self._store.execute(
-                f"""ALTER TABLE {table} UPDATE {blanks} WHERE {_DAY} IN {{days:Array(Int64)}}
-                SETTINGS mutations_sync = 2""",
-                days=found,
-            )
+            update = f"UPDATE {blanks} WHERE {_DAY} IN {{days:Array(Int64)}}"
+            mutate(self._store, self._config, table, update, {"days": found})

@@ -1,11 +1,11 @@
 from cuelight_control.retention import TEXT_COLUMNS, Retention, text_since_ms
 from cuelight_control.traffic import read_exchange
 from cuelight_core.clock import now_ms
-from cuelight_core.config.privacy import PrivacyConfig
+from cuelight_core.config import Config
 from tests.support.stored import dialog_of, exchange, feedback, score_of
 
 DAY = 86_400
-PRIVACY = PrivacyConfig()
+CONFIG = Config()
 
 
 def store_everything(store, seconds_ago):
@@ -29,14 +29,14 @@ def everything(store):
 
 def test_old_text_goes_and_its_records_stay(store):
     row = store_everything(store, 32 * DAY)
-    Retention(store, PRIVACY).expire(now_ms())
+    Retention(store, CONFIG).expire(now_ms())
     assert "WORDS" not in str(everything(store))
     kept = read_exchange(store, row.id, 0)
     assert (kept.signals, len(kept.scores), len(kept.feedback)) == (["refusal"], 1, 1)
 
 
 def test_old_text_that_a_backlog_brings_later_goes_too(store):
-    retention = Retention(store, PRIVACY)
+    retention = Retention(store, CONFIG)
     store.insert("exchanges", [exchange(32 * DAY)])
     retention.expire(now_ms())
     store_everything(store, 32 * DAY)
@@ -48,13 +48,14 @@ def test_old_records_go_and_recent_text_stays(store):
     store_everything(store, 29.9 * DAY)
     recent = everything(store)
     store_everything(store, 402 * DAY)
-    Retention(store, PRIVACY).expire(now_ms())
+    Retention(store, CONFIG).expire(now_ms())
     assert everything(store) == recent
 
 
 def test_reads_leave_out_text_that_has_expired_but_is_still_on_disk(store):
     expired, recent = store_everything(store, 30.01 * DAY), store_everything(store, 29.99 * DAY)
     shown = [
-        read_exchange(store, row.id, text_since_ms(PRIVACY)).model_dump_json() for row in (expired, recent)
+        read_exchange(store, row.id, text_since_ms(CONFIG.privacy)).model_dump_json()
+        for row in (expired, recent)
     ]
     assert [each.count("WORDS") for each in shown] == [0, 8]

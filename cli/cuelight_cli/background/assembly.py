@@ -158,12 +158,12 @@ class Assembly:
         ]
         self._run(controller.run(), "the controller")
         self._run(LateSignals(store, config).run(), "late signals")
-        self._run(Retention(store, config.privacy).run(), "retention")
+        self._run(Retention(store, config).run(), "retention")
         self._run(eraser.run(), "erasure")
 
 
 async def _evaluate(config: Config, baseline: tuple[Patch, ...], candidate: Patch) -> str | None:
-    # The OpenAI SDK is slow to import, and most processes never run an eval.
+    # Most processes never run an eval.
     from cuelight_judge.evaluation.before_rollout import evaluate_candidate
 
     return await evaluate_candidate(config, baseline, candidate)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cuelight_control.erasure.deleting import delete_embedded, delete_on_server
+from cuelight_control.mutations import mutate
 from cuelight_control.traffic.keys import chunks
 from cuelight_core.cases import erase_user
 from cuelight_core.config import Config
@@ -52,8 +52,7 @@ _FINDING_NAMES = (
 class Traces:
     def __init__(self, store: Store, config: Config, erasures: Sequence[Erasure], since_ms: int = 0) -> None:
         """`erasures` are in order of time. Only cases are looked for before `since_ms`."""
-        self._store, self._cases_file = store, config.regressions.path
-        self._delete = delete_on_server if config.clickhouse else delete_embedded
+        self._store, self._config = store, config
         last_ms = {each.erased_user: each.at_ms for each in erasures}
         self._parameters = {
             "users": list(last_ms),
@@ -79,13 +78,15 @@ class Traces:
     def _remove_lines(self) -> int:
         sql = f"SELECT DISTINCT user FROM cases WHERE {_THEIRS}"
         users = [row["user"] for row in self._store.select(dict[str, str], sql, **self._for("cases"))]
-        return sum(erase_user(self._cases_file, mark) for mark in (*users, *self._unnamed("cases")))
+        return sum(
+            erase_user(self._config.regressions.path, mark) for mark in (*users, *self._unnamed("cases"))
+        )
 
     def _remove_theirs(self, table: str) -> int:
         sql = f"SELECT count() AS rows, min(at_ms) AS oldest_ms FROM {table} WHERE {_THEIRS}"
         [found] = self._store.select(dict[str, int], sql, **self._for(table))
         if found["rows"]:
-            self._delete(self._store, table, _THEIRS, self._parameters | {"since_ms": found["oldest_ms"]})
+            self._delete(table, _THEIRS, self._parameters | {"since_ms": found["oldest_ms"]})
         return found["rows"]
 
     def _remove_unnamed(self, table: str) -> int:
@@ -93,8 +94,11 @@ class Traces:
         # By value, since a replicated table refuses a mutation that reads another.
         for names in chunks(found):
             condition = f"{_UNNAMED} AND {TABLES[table]} IN {{names:Array(String)}}"
-            self._delete(self._store, table, condition, self._for(table) | {"names": list(names)})
+            self._delete(table, condition, self._for(table) | {"names": list(names)})
         return len(found)
+
+    def _delete(self, table: str, condition: str, parameters: dict[str, object]) -> None:
+        mutate(self._store, self._config, table, f"DELETE WHERE {condition}", parameters)
 
     def _unnamed(self, table: str) -> list[str]:
         sql = f"SELECT {TABLES[table]} AS found FROM {table} WHERE {_UNNAMED} AND found IN {_NAMES}"

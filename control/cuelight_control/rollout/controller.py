@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
@@ -27,7 +26,7 @@ from cuelight_core.config import Config
 from cuelight_core.errors import UserError
 from cuelight_core.routing.plan import Plan
 from cuelight_core.store import Store
-from cuelight_core.tasks import repeat, spawn
+from cuelight_core.tasks import repeat, spawn, wait_at_most
 
 HEARTBEAT_SECONDS = 2
 _RECOVERED = (
@@ -124,8 +123,7 @@ class Controller:
         finally:
             task = asyncio.current_task()
             if not (task and task.cancelling()):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), self.config.rollout.check_seconds)
+                await wait_at_most(self.config.rollout.check_seconds, self._wake)
 
     async def step(self) -> None:
         """Bring the state in line with the config and the evidence, once."""

@@ -1,9 +1,10 @@
-"""Deletes rows so that they leave the disk. A lightweight DELETE would only hide them."""
+"""Rewrites rows so that what they held leaves the disk. A lightweight DELETE or UPDATE would only hide it."""
 
 import logging
 import time
 from typing import Any
 
+from cuelight_core.config import Config
 from cuelight_core.errors import UserError
 from cuelight_core.store import Store
 
@@ -17,16 +18,15 @@ _UNFINISHED = f"SELECT latest_fail_reason FROM system.mutations WHERE {_OF_TABLE
 _REPLACED = f"SELECT name FROM system.parts WHERE {_OF_TABLE} AND _state != 'Active'"
 
 
-def delete_on_server(store: Store, table: str, condition: str, parameters: dict[str, Any]) -> None:
-    store.execute(f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 2", **parameters)
-
-
-def delete_embedded(store: Store, table: str, condition: str, parameters: dict[str, Any]) -> None:
-    """Returns once the old files are gone too."""
-    store.execute(f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = 0", **parameters)
+def mutate(store: Store, config: Config, table: str, command: str, parameters: dict[str, Any]) -> None:
+    """Returns when it is done and, in the embedded store, the old files are gone."""
+    if config.clickhouse:
+        store.execute(f"ALTER TABLE {table} {command} SETTINGS mutations_sync = 2", **parameters)
+        return
+    store.execute(f"ALTER TABLE {table} {command} SETTINGS mutations_sync = 0", **parameters)
     while unfinished := store.select(dict[str, str], _UNFINISHED, table=table):
         if failure := unfinished[0]["latest_fail_reason"]:
-            raise UserError(f"the store could not delete from {table}, and will try again: {failure}")
+            raise UserError(f"the store could not rewrite {table}, and will try again: {failure}")
         # Left alone, the engine's small pool sleeps for half a second after every four parts.
         store.execute(f"SYSTEM START MERGES {table}")
         time.sleep(_POLL_SECONDS)
