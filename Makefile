@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Some images set it. uv compiles nothing, so every process would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format docs benchmark pins
 

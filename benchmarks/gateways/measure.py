@@ -1,6 +1,7 @@
 """One gateway in one scenario."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from statistics import median, quantiles
 
@@ -25,6 +26,7 @@ class Result:
     relay_megabytes: float
     failed: int
     dropped: int | None
+    shed: int | None  # Bodies that were recorded without their text.
 
 
 def percentiles_ms(scenario: Scenario, timings: Timings) -> tuple[float, float]:
@@ -43,6 +45,11 @@ class Books:
     def _read(self) -> tuple[int, int]:
         summary = self._admin.get("/api/summary").json()
         return summary["exchanges"], summary["dropped"]
+
+    def shed(self) -> int:
+        """In all, so far."""
+        counts = re.findall(r'unread_bodies_total\{.*"cut".*\} (.+)', self._admin.get("/metrics").text)
+        return round(sum(map(float, counts)))
 
     async def settle(self, requests: int) -> int:
         """Waits for the store, and returns how many of `requests` never reached it."""
@@ -83,6 +90,7 @@ class Bench:
             relay_megabytes=relay_megabytes,
             failed=timings.failed,
             dropped=dropped,
+            shed=books.shed() if books else None,
         )
 
     def close(self) -> None:
@@ -102,4 +110,5 @@ def over_rounds(rounds: list[Result]) -> Result:
         relay_megabytes=max(each.relay_megabytes for each in rounds),
         failed=sum(each.failed for each in rounds),
         dropped=sum(each.dropped for each in rounds) if has_books else None,
+        shed=rounds[-1].shed,
     )

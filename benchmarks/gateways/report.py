@@ -7,7 +7,7 @@ from benchmarks.gateways.scenarios import SCENARIOS
 
 HEADER = (
     "| Scenario | Gateway | Per second | CPU, µs | Relay's share, µs | Added p50, ms | Added p99, ms "
-    "| Memory, MB | Relay's, MB | Failed | Dropped |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
+    "| Memory, MB | Relay's, MB | Failed | Dropped | Text shed |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 _CHARTED = ("chat", "rate-500", "stream", "stream-long", "agent", "embeddings")
@@ -24,7 +24,7 @@ def row(title: str, gateway: str, result: Result) -> str:
         f"{result.megabytes:,.0f}",
         f"{result.relay_megabytes:,.0f}" if result.relay_megabytes else "",
         f"{result.failed:,}",
-        "" if result.dropped is None else f"{result.dropped:,}",
+        *("" if count is None else f"{count:,}" for count in (result.dropped, result.shed)),
     )
     return f"| {title} | {gateway} | {' | '.join(cells)} |"
 

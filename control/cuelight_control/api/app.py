@@ -26,10 +26,16 @@ def admin_app(
         # FastAPI's own telemetry can carry request text.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+
+    async def catch_up(request: Request) -> None:
+        # A rollback must not wait for the store, and a running rollout keeps it up to date by itself.
+        if before_reading and not request.url.path.removeprefix("/api").startswith("/rollout"):
+            await before_reading()
+
     app.add_middleware(Guard, token=token)
     app.include_router(_health(why_unready))
     for router in routers:
-        app.include_router(router, dependencies=[Depends(before_reading)] if before_reading else [])
+        app.include_router(router, dependencies=[Depends(catch_up)])
 
     @app.exception_handler(UserError)
     async def explain(request: Request, error: UserError) -> JSONResponse:

@@ -1,6 +1,7 @@
 """Who may call, who may spend a key that the proxy holds, and how much fits at once."""
 
 import hmac
+import io
 import os
 from time import perf_counter
 
@@ -66,7 +67,10 @@ class Door:
         if content.is_eof():  # The usual small body came with its headers.
             request.body = self._held(request, request.counted(content.read_nowait(), limit))
         else:
-            request.body = b"".join([self._held(request, chunk) async for chunk in request.stream(limit)])
+            body = io.BytesIO()  # Joining the chunks would hold a large body twice.
+            async for chunk in request.stream(limit):
+                body.write(self._held(request, chunk))
+            request.body = body.getvalue()
 
     def _held(self, request: Request, chunk: bytes) -> bytes:
         self._open[request] += len(chunk)

@@ -11,7 +11,8 @@ from cuelight_core.tasks import wait_at_most
 from cuelight_proxy.capture import Batch, Capture, CapturedFeedback, pack
 from cuelight_proxy.relay.tap import excerpt
 
-_BATCH_BYTES = 2 * 1024 * 1024
+# A small batch stays in the processor's cache. But only one is in flight, so a backlog leaves in larger ones.
+_BATCH_BYTES, _LARGEST_BATCH_BYTES = 512 * 1024, 4 * 1024 * 1024
 
 
 class Backlog:
@@ -55,7 +56,7 @@ class Backlog:
     def take(self) -> Batch:
         batch = Batch(mint_id(now_ms()), dropped=dict(self._dropped))
         self._dropped.clear()
-        floor = self._bytes - _BATCH_BYTES
+        floor = self._bytes - min(max(_BATCH_BYTES, self._bytes // 2), _LARGEST_BATCH_BYTES)
         while self._waiting and self._bytes > floor:
             packed, is_feedback = self._waiting.popleft()
             self._bytes -= len(packed)

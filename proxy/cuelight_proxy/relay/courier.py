@@ -25,6 +25,9 @@ _BATCH_SECONDS, _BUSY_BATCH_SECONDS = 0.2, 0.5
 _BUSY_RECORDS = 10
 # A batch that the recorder dies of must not block those behind it for ever.
 _ATTEMPTS = 5
+_SOCKET_BYTES = (
+    4 * 1024 * 1024
+)  # The most that leaves in one turn of a busy event loop, if the system allows.
 
 _decode_notice = msgpack.Decoder(Notice).decode
 
@@ -51,7 +54,9 @@ class Courier:
         line = socket.socket(fileno=self._settings.line_fd)
         while True:
             with suppress(OSError, asyncio.IncompleteReadError):
-                reader, writer = await asyncio.open_unix_connection(sock=switchboard.call(line))
+                call = switchboard.call(line)
+                call.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+                reader, writer = await asyncio.open_unix_connection(sock=call)
                 receipts = asyncio.Semaphore(0)
                 sending = spawn(self._send(writer, receipts), "send batches")
                 try:
