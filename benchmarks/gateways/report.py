@@ -7,7 +7,8 @@ from benchmarks.gateways.scenarios import SCENARIOS
 
 HEADER = (
     "| Scenario | Gateway | Per second | CPU, µs | Relay's share, µs | Added p50, ms | Added p99, ms "
-    "| Memory, MB | Relay's, MB | Failed | Dropped | Text shed |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
+    "| Memory, MB | Relay's, MB | Failed | Dropped | Text shed |\n"
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 _CHARTED = ("chat", "rate-500", "stream", "stream-long", "agent", "embeddings")

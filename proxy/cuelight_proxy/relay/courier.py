@@ -25,9 +25,8 @@ _BATCH_SECONDS, _BUSY_BATCH_SECONDS = 0.2, 0.5
 _BUSY_RECORDS = 10
 # A batch that the recorder dies of must not block those behind it for ever.
 _ATTEMPTS = 5
-_SOCKET_BYTES = (
-    4 * 1024 * 1024
-)  # The most that leaves in one turn of a busy event loop, if the system allows.
+# No more leaves in one turn of the event loop, which can take long. The system may grant less.
+_SOCKET_BYTES = 2 * 1024 * 1024
 
 _decode_notice = msgpack.Decoder(Notice).decode
 
