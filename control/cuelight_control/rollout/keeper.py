@@ -132,7 +132,7 @@ class Keeper:
         """The state may have missed a rollback, so nothing is tried until a person says so."""
         if self.state.allows(Event.PAUSE):
             reason = f"{why}, so it may have missed a rollback. Paused until `cuelight rollout resume`."
-            self.commit(Decision(Event.PAUSE, reason, gates=self.decision.gates), "controller")
+            self.commit(Decision(Event.PAUSE, reason), "controller")
         if not self.state.recovered:
             promoted = ", ".join(patch.name for patch in self.state.baseline) or "none"
             log.warning("%s. Check that its promotions still stand: %s", why, promoted)
