@@ -48,6 +48,8 @@ class ChatClient:
     def __init__(self, base_url: str, key: str | None, timeout_seconds: float, ca_file: Path | None) -> None:
         self.origin = origin_of(base_url)
         self._url, self._key, self._timeout_seconds = chat_url(base_url), key, timeout_seconds
+        # Not the session's: aiohttp would send those to a proxy too, in clear.
+        self._headers = _HEADERS | ({"authorization": f"Bearer {key}"} if key else {})
         self._tls = None
         if ca_file:
             with reading(ca_file):
@@ -60,7 +62,6 @@ class ChatClient:
             connector=aiohttp.TCPConnector(
                 limit=0, ssl=self._tls or True, keepalive_timeout=_IDLE_CONNECTION_SECONDS
             ),
-            headers=_HEADERS | ({"authorization": f"Bearer {self._key}"} if self._key else {}),
             timeout=aiohttp.ClientTimeout(total=self._timeout_seconds, connect=_CONNECT_SECONDS),
             proxy=proxy_for(self._url),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -68,7 +69,9 @@ class ChatClient:
 
     async def post(self, body: bytes) -> ChatReply:
         try:
-            async with self._session.post(self._url, data=body, allow_redirects=False) as response:
+            async with self._session.post(
+                self._url, data=body, headers=self._headers, allow_redirects=False
+            ) as response:
                 answer = parse_answer(Api.CHAT, await response.read(), response.status)
         except aiohttp.ClientError as error:
             message = f"cannot reach {self.origin}: {_describe(error)}"

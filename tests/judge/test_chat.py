@@ -63,6 +63,15 @@ def test_the_environments_proxy_is_used_unless_no_proxy_names_the_host(monkeypat
     ]
 
 
+def test_a_proxy_that_tunnels_never_sees_the_key(monkeypatch):
+    with raw_upstream(lambda wire: wire.reply(b"", 403)) as proxy:
+        monkeypatch.setenv("https_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", "")
+        assert "the proxy answered 403" in post("https://127.0.0.1:1").answer.error_message
+    [connect] = proxy.seen
+    assert "sk-secret" not in str(connect.headers)
+
+
 def break_off(wire):
     wire.start(200, [("content-length", "99")])
     wire.hang_up()

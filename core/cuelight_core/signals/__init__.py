@@ -4,7 +4,6 @@ A *signal* is about the answer of this exchange. A *reaction* is what the reques
 it. A *run* is the model's steps since the user last spoke. *Evidence* is a few words on why a signal fired.
 """
 
-from cuelight_core.patterns import compile_pattern
 from cuelight_core.signals.detector import Detector, Findings
 from cuelight_core.signals.endings import without_thinking
 from cuelight_core.signals.logged import inspect_log
@@ -16,7 +15,6 @@ __all__ = [
     "Findings",
     "Uncheckable",
     "check_json",
-    "compile_pattern",
     "inspect_log",
     "is_refusal",
     "schema_error",
