@@ -1,16 +1,23 @@
 """What the test broker and the test ClickHouse share."""
 
 import json
+import random
 import signal
 import socket
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tests.support.waiting import eventually
 
+# Below the range from which the kernel serves port 0 and outgoing connections, so that none of those takes a
+# port between its choice and its use. In an order of this process's own, since others choose meanwhile.
+_PORTS = iter(random.Random().sample(range(20_000, 32_768), 12_768))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def toml_section(name, keys):
