@@ -45,6 +45,7 @@ class Site:
         self.folder, self.origin, self.scale = folder, origin, scale
         self.port, self.admin_port = free_port(), free_port()
         self.http = httpx.Client(timeout=60)
+        folder.mkdir()
         for number in range(3 * scale):
             (folder / f"prompt-{number}.txt").write_text(PROMPT)
         self.save_config()
@@ -154,12 +155,11 @@ def main(scratch: Path, origin: str) -> None:
     # Bytecode is kept, as pip leaves it. The first run of each kind compiles it, and the median omits that.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     rows: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for scale in (1, 10):
-        (folder := scratch / str(scale)).mkdir()
-        site = Site(folder, origin, scale)
-        for number in range(RUNS):
+    sites = [Site(scratch / str(scale), origin, scale) for scale in (1, 10)]
+    for number in range(RUNS):
+        for site in sites:  # In turns, so that a machine whose speed drifts favours neither.
             for name, figure in (*short_verbs(site), *life_of_a_sidecar(site, number)):
-                rows[name][scale].append(figure)
+                rows[name][site.scale].append(figure)
     print("| | Usual | Ten times |\n|---|---|---|")
     for name, by_scale in rows.items():
         print(f"| {name} | {' | '.join(f'{median(figures):.2f}' for figures in by_scale.values())} |")
