@@ -6,6 +6,9 @@ from msgspec.structs import replace
 
 from cuelight_control.erasure import Eraser
 from cuelight_control.erasure.traces import TABLES
+from cuelight_core.cases import CaseFile
+from cuelight_core.cases.library import Library
+from cuelight_core.cases.syncing import sync
 from cuelight_core.clock import now_ms
 from cuelight_core.config import Config
 from cuelight_core.errors import UserError
@@ -137,6 +140,37 @@ def test_what_has_no_user_id_goes_with_the_conversation_unless_others_share_it(s
     eraser.sweep()
     left = {row["id"] for row in store.select(dict, "SELECT id FROM exchanges")}
     assert left == {kept.id, bobs.id, later.id}
+
+
+@pytest.mark.parametrize(
+    ("users", "anonymous_days"),
+    [(["ada", "bob"], [0] * 5), (["ada"], [0] * 101), (["ada"], [0, 8])],
+    ids=["two people, erased in turn", "too many", "too long"],
+)
+def test_a_conversation_id_that_everybody_gets_erases_nobody_else(store, eraser, users, anonymous_days):
+    others = [exchange(days * 86_400, conversation="undefined") for days in anonymous_days]
+    named = [exchange(user=hash_id(SECRET, user), conversation="undefined") for user in users]
+    store.insert("exchanges", [*named, *others])
+    store.insert("feedback", [feedback(exchange=others[0].id, conversation="undefined")])
+
+    for user in users:
+        assert eraser.erase(user).removed["feedback"] == 0
+
+    assert {row["id"] for row in store.select(dict, "SELECT id FROM exchanges")} == {row.id for row in others}
+
+
+def test_sync_removes_a_case_that_was_erased_through_its_conversation(store, config, eraser, tmp_path):
+    anonymous = exchange(conversation="hers")
+    store.insert("exchanges", [anonymous, exchange(user=ADA, conversation="hers")])
+    line = json.dumps({"id": "r-1", "input": "Her secret", "source": {"exchange": anonymous.id}})
+    store.execute("INSERT INTO cases (id, line) SELECT 'r-1', {line:String}", line=line)
+    library, checkout = Library(store, config.regressions.path), CaseFile(tmp_path / "checkout.jsonl")
+    assert sync(checkout, library.stored()).added == 1
+
+    eraser.erase("ada")
+    sync(checkout, library.stored())
+
+    assert not checkout.path.read_text()
 
 
 def test_every_table_that_names_people_is_erased_from(store):

@@ -126,4 +126,4 @@ def _not_reached(config: Config) -> Iterator[str]:
     yield "what the upstream's, a candidate's and the judge's providers keep"
     yield "spans and events that were exported"
     yield "backups and disk snapshots"
-    yield "exchanges without this user id, unless they are in a conversation that was only this person's"
+    yield "exchanges without this user id, but for a few in a conversation that was only this person's"

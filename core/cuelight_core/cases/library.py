@@ -20,11 +20,11 @@ from cuelight_core.cases.syncing import Stored
 from cuelight_core.cases.table import StoredCase, oldest_first, read_headings, read_stored, read_stored_after
 from cuelight_core.cases.vetting import vet
 from cuelight_core.errors import UserError
-from cuelight_core.privacy.erased import Erasure
 from cuelight_core.store import Store
 
 _SEEN = "SELECT id, count() AS times, max(at_ms) AS last_ms FROM case_sightings FINAL GROUP BY id"
-_ERASURES = "SELECT erased_user, at_ms FROM erasures ORDER BY at_ms"
+_ERASED = """SELECT erased_user AS name, max(at_ms) AS erased_ms FROM erasures GROUP BY name
+    UNION ALL SELECT exchange AS name, max(at_ms) AS erased_ms FROM erased_cases GROUP BY name"""
 
 
 class Seen(Struct):
@@ -78,7 +78,7 @@ class Library:
         rows = read_stored_after(self._store, after, limit)
         return Stored(
             sorted((row for row in rows if row.dismissed or row.id not in deleted), key=oldest_first),
-            {row.erased_user: row.at_ms for row in self._store.select(Erasure, _ERASURES)},
+            {row["name"]: row["erased_ms"] for row in self._store.select(dict, _ERASED)},
             more_after=rows[-1].id if len(rows) == limit else "",
         )
 

@@ -14,7 +14,7 @@ class Stored(Struct, omit_defaults=True):
     """All that `sync` needs, or a page of it."""
 
     cases: list[StoredCase]  # Dismissed ones included.
-    erased: dict[str, int]  # A person's hash, and when they were last erased.
+    erased: dict[str, int]  # A person's hash, or the exchange of a case with none, and when it was erased.
     more_after: str = ""  # The id that the next page starts after, if there is one.
 
 
@@ -28,7 +28,8 @@ def sync(file: CaseFile, stored: Stored) -> Synced:
     revised = {row.id: row for row in stored.cases if row.revision}
 
     def follow(row: Row, case: Case) -> Row | None:
-        if (erased_ms := stored.erased.get(case.origin.user)) and case.origin.at <= timestamp(erased_ms):
+        erased_ms = stored.erased.get(case.origin.user or case.origin.exchange)
+        if erased_ms and case.origin.at <= timestamp(erased_ms):
             return None
         if (latest := revised.get(case.id)) is None:
             return row

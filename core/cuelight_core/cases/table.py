@@ -72,7 +72,9 @@ def read_stored(store: Store, ids: Iterable[str]) -> Iterator[StoredCase]:
 
 def read_stored_after(store: Store, after: str, limit: int | None) -> list[StoredCase]:
     sql = f"SELECT {_columns(StoredCase)} FROM cases FINAL WHERE id > {{after:String}} ORDER BY id"
-    return store.select(StoredCase, sql + " LIMIT {limit:UInt32}" * bool(limit), after=after, limit=limit)
+    if limit:
+        sql += " LIMIT {limit:UInt32}"
+    return store.select(StoredCase, sql, after=after, limit=limit)
 
 
 def _columns(row_type: type[Struct]) -> str:

@@ -15,6 +15,13 @@ class Erasure(Struct):
     at_ms: int
 
 
+class ErasedCase(Struct):
+    """A row of `erased_cases`: one that had no user id, so that other copies know it only by its exchange."""
+
+    exchange: str
+    at_ms: int
+
+
 _ERASED = """
     SELECT 'user' AS kind, erased_user AS name, max(at_ms) AS erased_ms FROM erasures
     WHERE at_ms >= {oldest:Int64} AND erased_user IN {users:Array(String)} GROUP BY name

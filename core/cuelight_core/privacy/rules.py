@@ -91,7 +91,7 @@ class Scanner:
         swaps: list[Swap] = []
         for (family, rule), stretches in sorted(hinted.items()):
             swaps += self._run(budget, *self._rules[family][rule], text, stretches)
-        return swaps and disjoint(swaps)
+        return disjoint(swaps) if swaps else []
 
     def _run(
         self, budget: Budget, pattern: re.Pattern[str], check: Check, text: str, stretches: list[_Stretch]
