@@ -23,6 +23,7 @@ _HEADERS = {
     "x-cuelight-internal": "1",  # A relay forwards such a call without recording, mirroring or sampling it.
 }
 _CONNECT_SECONDS = 10
+_MAX_HEADER_BYTES = 64 * 1024
 _IDLE_CONNECTION_SECONDS = 4  # uvicorn and Node close an idle connection after 5.
 
 
@@ -64,6 +65,7 @@ class ChatClient:
             ),
             timeout=aiohttp.ClientTimeout(total=self._timeout_seconds, connect=_CONNECT_SECONDS),
             proxy=proxy_for(self._url),
+            max_field_size=_MAX_HEADER_BYTES,
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 

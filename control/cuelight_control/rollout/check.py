@@ -45,15 +45,15 @@ class Checker:
     def __init__(self, store: Store, backlog_seconds: Callable[[], float]) -> None:
         self._store, self._backlog_seconds = store, backlog_seconds
         self._look: _Look | None = None
-        self._looked_at: object = None
+        self._last_subject: object = None
 
     def check(self, rollout: Rollout, baseline: tuple[Patch, ...], config: Config, now_ms: int) -> Check:
         is_late = self._backlog_seconds() > _MAX_BACKLOG_SECONDS
         stored = read_fingerprints(self._store, _TABLES_READ)
         look, subject = self._look, (stored, config, start_of_day_ms(now_ms))
-        if not (look and look.is_final and look.rollout == rollout and subject == self._looked_at):
+        if not (look and look.is_final and look.rollout == rollout and subject == self._last_subject):
             look = self._look = _Look(self._store, rollout, config, now_ms)
-            self._looked_at = subject
+            self._last_subject = subject
         rollout, evidence = look.rollout, look.evidence
         if is_late:
             evidence = replace(evidence, trouble="records are not reaching the store")

@@ -150,9 +150,13 @@ class Keeper:
             version = max(self._plan.version + 1, self.state.version + 1, now_ms() // 1000)
             earlier = self._issued or self.state.issued or (self.state.version,)
             self._issued = (*earlier, version)[-_REMEMBERED_PLANS:]
-            with suppress(sqlite3.Error):
-                self.ledger.write(structs.replace(self.state, version=version, issued=self._issued))
             self._plan = structs.replace(plan, version=version)
+        # Until this works, a restart would take the sidecars' plan for one from a later copy of the state.
+        if self._plan.version > self.state.version:
+            with suppress(sqlite3.Error):
+                self.ledger.write(
+                    structs.replace(self.state, version=self._plan.version, issued=self._issued)
+                )
         self._publish(self._plan)
         for published in self._subscribers:
             published.set()

@@ -195,6 +195,7 @@ def apply(state: State, event: Event, now_ms: int) -> State:
         case Event.RESUME | Event.REWARM:
             paused_ms = rollout.paused_ms + now_ms - (rollout.paused_at_ms or now_ms)
             rollout = replace(rollout, paused_at_ms=None, paused_ms=paused_ms)
+            state = replace(state, recovered=False)  # Only a person resumes.
         case Event.SETTLE | Event.UNDO:
             rollout = replace(rollout, watching=False)
             promoted = promoted[:-1] if event is Event.UNDO else promoted

@@ -336,6 +336,29 @@ def test_a_restored_backup_is_paused_until_a_person_resumes_it(rig):
     assert not any(plan.trial for plan in app.plans)
     app.act("resume")
     assert (app.restart().state, app.trial.share) == ("running", 0.5)
+    third = '[candidates.third]\nmodel = "gpt-4o-mini"\nparams = { temperature = 0.3 }\n'
+    assert app.reload(third, candidate="third", **CANARY).candidate == "third"
+
+
+def test_a_state_without_its_mark_is_taken_for_a_copy(rig):
+    app = rig(**CANARY)
+    app.to_canary()
+    (app.config.storage.data_dir / "rollouts.home").unlink()
+    assert app.restart().state == "paused"
+
+
+def test_a_plan_that_was_issued_on_a_full_disk_is_written_once_there_is_room(rig):
+    app = rig(**CANARY)
+    app.to_canary()
+    db, keeper = app.controller._ledger._db, app.controller._keeper
+    db.execute("PRAGMA query_only = 1")
+    keeper.fresh_at -= 3600
+    keeper.publish()
+    app.step(2)
+    held = app.plans[-1].version
+    db.execute("PRAGMA query_only = 0")
+    app.step()
+    assert held in keeper.state.issued
 
 
 def test_a_backup_from_before_a_rollout_does_not_start_it_again(rig):
