@@ -37,10 +37,13 @@ def call(calling: socket.socket) -> socket.socket:
 async def answer(answering: socket.socket) -> socket.socket:
     """The next call's connection."""
     loop, ringing = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(answering.fileno(), ringing.set)
-    try:
-        await ringing.wait()
-    finally:
-        loop.remove_reader(answering.fileno())
-    _, [descriptor], *_ = socket.recv_fds(answering, 1, 1)
-    return socket.socket(fileno=descriptor)
+    while True:
+        ringing.clear()
+        loop.add_reader(answering.fileno(), ringing.set)
+        try:
+            await ringing.wait()
+        finally:
+            loop.remove_reader(answering.fileno())
+        # None comes if we are out of descriptors. The caller is then hung up on, and calls again.
+        if descriptors := socket.recv_fds(answering, 1, 1)[1]:
+            return socket.socket(fileno=descriptors[0])

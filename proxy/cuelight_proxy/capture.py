@@ -67,9 +67,13 @@ _decode_capture = msgpack.Decoder(Capture).decode
 _decode_feedback = msgpack.Decoder(CapturedFeedback).decode
 
 
+def packed(value: Struct) -> bytes:
+    """What waits is held packed: objects that stay scatter the heap, and slow all other work."""
+    return bytes(memoryview(_encode(value)))  # The encoder's own bytes keep up to half as much again.
+
+
 def pack(item: Capture | CapturedFeedback) -> Raw:
-    """Both processes hold items packed: objects that wait scatter the heap, and slow all other work."""
-    return Raw(_encode(item))
+    return Raw(packed(item))
 
 
 class Batch(Struct, array_like=True):

@@ -74,17 +74,17 @@ def test_a_person_goes_from_every_place_and_nobody_else_does(store, config, outb
     store.insert("scores", map(score_of, rows))
     unnamed = [feedback(exchange=rows[0].id), feedback(conversation=f"talk of {ADA}")]
     store.insert("feedback", [*unnamed, feedback(user=ADA), kept := feedback(exchange=rows[-1].id)])
-    outbox.put({"exchanges": [rows[0], rows[-1]]}, [sample_of(rows[0])])
+    outbox.put({"exchanges": [exchange(user=ADA), rows[-1]]}, [sample_of(rows[0])])
     write_cases(config, ADA, BOB)
 
     erased = eraser.erase("ada")
 
     counts = {
-        "exchanges": 300,
+        "exchanges": 301,
         "dialogs": 300,
         "scores": 300,
         "feedback": 3,
-        "outbox": 2,
+        "outbox": 1,
         "regression_file": 1,
     }
     assert counts.items() <= erased.removed.items()
@@ -171,6 +171,13 @@ def test_sync_removes_a_case_that_was_erased_through_its_conversation(store, con
     sync(checkout, library.stored())
 
     assert not checkout.path.read_text()
+
+
+def test_a_turn_that_still_waits_in_the_outbox_names_the_conversation(store, outbox, eraser):
+    store.insert("exchanges", [exchange(conversation="hers")])
+    outbox.put({"exchanges": [exchange(user=ADA, conversation="hers")]})
+    eraser.erase("ada")
+    assert not owners(store, "exchanges")
 
 
 def test_every_table_that_names_people_is_erased_from(store):

@@ -74,7 +74,7 @@ async def main() -> int:
             return "stopping" if following.done() else assembly.why_unready()
 
         token = read_secret(config.admin.token_env, "admin.token_env")
-        app = admin_app(token, assembly.routers, why_unready, assembly.shipper.catch_up)
+        app = admin_app(token, assembly.routers, why_unready, assembly.leisure.catch_up)
         admin = _Server(
             uvicorn.Config(
                 app,

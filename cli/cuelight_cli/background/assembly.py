@@ -23,6 +23,7 @@ from cuelight_control.verdicts import Review
 from cuelight_core.config import Config
 from cuelight_core.privacy import load_secret
 from cuelight_core.queue import Queue, Shipper, open_outbox, open_queue
+from cuelight_core.queue.leisure import Leisure
 from cuelight_core.routing.plan import STALE_PLAN_SECONDS, Patch, Plan
 from cuelight_core.store import Store, open_store
 from cuelight_core.tasks import spawn
@@ -50,7 +51,7 @@ class Assembly:
         self._outbox = open_outbox(config)
         parts.callback(self._outbox.close)
         self._follows_control = role is Role.SERVE and config.control.url is not None
-        self.shipper = self._ship(None if self._follows_control and not config.clickhouse else self._store)
+        self.leisure = self._ship(None if self._follows_control and not config.clickhouse else self._store)
 
     def start(self, line: socket.socket | None) -> None:
         config = self._config
@@ -65,7 +66,7 @@ class Assembly:
                     follow_plans(config, partial(self._publish_if_heard, hub), hub.plan), "following control"
                 )
             else:
-                hurry = partial(asyncio.get_running_loop().call_soon_threadsafe, self.shipper.hurry)
+                hurry = partial(asyncio.get_running_loop().call_soon_threadsafe, self.leisure.hurry)
                 recorder = Recorder(config, self._outbox, self._secret, hurry)
                 self._run(self._record(hub, line, recorder), "recording")
                 self._control(hub.publish, recorder.forget)
@@ -109,12 +110,12 @@ class Assembly:
 
         self._parts.push_async_callback(end)
 
-    def _ship(self, store: Store | None) -> Shipper:
+    def _ship(self, store: Store | None) -> Leisure:
         shipper = Shipper(self._config, self._outbox, store, is_control=self._role is Role.CONTROL)
         self._parts.callback(shipper.close)
         self._parts.push_async_callback(shipper.flush)
         self._run(shipper.run(), "the shipper")
-        return shipper
+        return shipper.leisure
 
     def _publish_if_heard(self, hub: Hub, plan: Plan) -> None:
         """A sidecar whose records are stuck runs no trial: control would take the silence for no traffic."""
@@ -138,7 +139,7 @@ class Assembly:
         def publish_and_hurry(plan: Plan) -> None:
             publish(plan)
             if plan.trial:  # Its gates read the store.
-                self.shipper.hurry()
+                self.leisure.hurry()
 
         self.controller = controller = Controller(
             config, store, publish_and_hurry, backlog_seconds=outbox.backlog_seconds, evaluate=_evaluate

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NoReturn
 
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ from cuelight_core.errors import UserError
 from cuelight_core.privacy import hash_id
 from cuelight_core.privacy.erased import Erasure
 from cuelight_core.queue import Outbox
+from cuelight_core.queue.destinations import insert_blocks
 from cuelight_core.store import Store
 from cuelight_core.tasks import repeat
 
@@ -70,6 +72,9 @@ class Eraser:
             self._store.insert("erasures", [erasure])
             if self._forget:
                 self._forget(user)
+            # A row that still waits may be the only one to tie them to a conversation.
+            while self._outbox.ship_rows(partial(insert_blocks, self._store)):
+                pass
             # The outbox before the store, which it feeds; the store before the file, likewise.
             waiting = self._outbox.erase(user)
             traces.note_names()

@@ -3,27 +3,23 @@
 import asyncio
 import sqlite3
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from cuelight_core.config.root import Config
 from cuelight_core.errors import UserError
 from cuelight_core.queue import metrics
 from cuelight_core.queue.destinations import ControlInbox, insert_blocks
+from cuelight_core.queue.leisure import Leisure
 from cuelight_core.queue.message import Block
 from cuelight_core.queue.outbox import Outbox
 from cuelight_core.store import Store
-from cuelight_core.tasks import repeat, wait_at_most
+from cuelight_core.tasks import repeat
 
 # Each insert makes a part that the store must merge, and ClickHouse asks for about one a second.
 _SHIP_SECONDS = 0.8
-# An insert costs as much as 2,500 of its rows. So while nobody reads the embedded store, they wait longer.
-_UNREAD_SECONDS = 4
-_HURRY_SECONDS = 2.5  # Longer than the controller's heartbeat.
-_READER_PATIENCE_SECONDS = 1
 _EXPIRE_SECONDS = 60
 
 
@@ -47,10 +43,8 @@ class Shipper:
             self._lanes["samples"] = partial(outbox.ship_samples, ControlInbox(config.control).send_samples)
         for kind in self._lanes:
             metrics.SHIP_FAILURES.labels(kind)
+        self.leisure = Leisure()
         self._knows_its_readers = store is not None and store.is_embedded
-        self._hurried, self._up_to_date = asyncio.Event(), asyncio.Event()
-        self._up_to_date.set()
-        self.hurry()
 
     async def run(self) -> None:
         # Each lane has its own pace, so that a broker that is down does not hold up the store.
@@ -62,16 +56,6 @@ class Shipper:
             ),
         )
 
-    def hurry(self) -> None:
-        """Someone is reading the store."""
-        self._hurry_until = time.monotonic() + _HURRY_SECONDS
-        self._hurried.set()
-
-    async def catch_up(self) -> None:
-        """Before a read: returns once the store has the rows that were left waiting for a reader."""
-        self.hurry()
-        await wait_at_most(_READER_PATIENCE_SECONDS, self._up_to_date)
-
     async def flush(self, seconds: float = 5) -> bool:
         """Ship all that waits, and say whether that worked in time. What is left stays in the outbox."""
         drains = (asyncio.wait_for(self._drain(kind), seconds) for kind in self._lanes)
@@ -82,15 +66,8 @@ class Shipper:
             self._producer.close()
 
     async def _take_turn(self, kind: str) -> None:
-        if kind == "rows" and self._knows_its_readers and time.monotonic() > self._hurry_until:
-            self._hurried.clear()
-            self._up_to_date.clear()
-            await wait_at_most(_UNREAD_SECONDS - _SHIP_SECONDS, self._hurried)
-            try:
-                await self._drain(kind)
-            finally:
-                self._up_to_date.set()
-        else:
+        may_wait = kind == "rows" and self._knows_its_readers
+        async with self.leisure.shipment() if may_wait else nullcontext():
             await self._drain(kind)
 
     async def _drain(self, kind: str) -> None:

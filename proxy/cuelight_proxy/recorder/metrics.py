@@ -67,7 +67,7 @@ OPEN_REQUESTS = Gauge("cuelight_open_requests", "Requests in flight.", ["relay"]
 RECENT_BYTES = Gauge("cuelight_recent_dialogs_bytes", "Memory that holds dialogs for late signals.")
 
 
-class Footnote(Struct, gc=False):
+class ReadingNotes(Struct, gc=False):
     """What the metrics need of a reading beside its record, so that its text need not wait for them."""
 
     request_unreadable: bool
@@ -94,14 +94,14 @@ class Meter:
 
     def count(
         self,
-        exchanges: Iterable[tuple[Exchange, Footnote]],
+        exchanges: Iterable[tuple[Exchange, ReadingNotes]],
         feedback: Iterable[Feedback],
         late_signals: Iterable[Late],
         samples: Iterable[Sample],
     ) -> None:
         with LOCK:
-            for exchange, note in exchanges:
-                self._count_exchange(exchange, note)
+            for exchange, notes in exchanges:
+                self._count_exchange(exchange, notes)
             for row in feedback:
                 score = {1: "thumbs_up", -1: "thumbs_down"}.get(row.score)
                 for kind in [*filter(None, (score, row.event))] or ["comment"]:
@@ -115,7 +115,7 @@ class Meter:
         model, tag = self._slices.labels(exchange.model, exchange.tag, worked=not exchange.error)
         return model, "shadow" if exchange.shadow_of else exchange.arm, tag
 
-    def _count_exchange(self, exchange: Exchange, note: Footnote) -> None:
+    def _count_exchange(self, exchange: Exchange, notes: ReadingNotes) -> None:
         model, arm, tag = self._slice(exchange)
         api = exchange.api
         if exchange.shadow_of:
@@ -125,10 +125,10 @@ class Meter:
             if exchange.error:
                 ERRORS[api, model, arm, tag, exchange.error] += 1
             _count_routing(exchange)
-        _count_times(exchange, note, (api, model, arm))
+        _count_times(exchange, notes, (api, model, arm))
         if api is not Api.OTHER:
-            _count_usage(exchange, note, model, arm, tag)
-            _count_unread(exchange, note)
+            _count_usage(exchange, notes, model, arm, tag)
+            _count_unread(exchange, notes)
         if api in GENERATION_APIS:
             if not exchange.capture_cut:
                 ANSWERS[model, arm, tag, exchange.language] += 1
@@ -164,27 +164,27 @@ def _count_shadow(exchange: Exchange, model: str) -> None:
         SHADOW_TOOLS["other_arguments" if exchange.same_arguments is False else "same",] += 1
 
 
-def _count_times(exchange: Exchange, note: Footnote, route: tuple[str, str, str]) -> None:
+def _count_times(exchange: Exchange, notes: ReadingNotes, route: tuple[str, str, str]) -> None:
     if not exchange.error:
         LATENCY.observe(route, exchange.latency_ms / 1000)
     if exchange.first_token_ms is None:
         return
     FIRST_TOKEN.observe(route, exchange.first_token_ms / 1000)
     # Hidden reasoning is written before the first token shows, so it would flatter the pace.
-    written = _output_buckets(exchange, note)[0]
+    written = _output_buckets(exchange, notes)[0]
     if written > 1 and not (exchange.error or exchange.usage_estimated):
         TOKEN_TIME.observe(route, (exchange.latency_ms - exchange.first_token_ms) / 1000 / (written - 1))
 
 
-def _output_buckets(exchange: Exchange, note: Footnote) -> tuple[int, int]:
+def _output_buckets(exchange: Exchange, notes: ReadingNotes) -> tuple[int, int]:
     """Tokens of the answer, and of reasoning."""
-    unlisted = note.unlisted_output_tokens
+    unlisted = notes.unlisted_output_tokens
     output = (exchange.output_tokens or 0) + unlisted
     reasoning = min(exchange.reasoning_tokens or unlisted, output)
     return output - reasoning, reasoning
 
 
-def _count_usage(exchange: Exchange, note: Footnote, model: str, arm: str, tag: str) -> None:
+def _count_usage(exchange: Exchange, notes: ReadingNotes, model: str, arm: str, tag: str) -> None:
     usage = "estimated" if exchange.usage_estimated else "reported"
     if exchange.cost_usd is not None:
         COST[model, arm, tag, usage] += exchange.cost_usd
@@ -195,15 +195,15 @@ def _count_usage(exchange: Exchange, note: Footnote, model: str, arm: str, tag: 
         (exchange.input_tokens or 0) - cached - written,
         cached,
         written,
-        *_output_buckets(exchange, note),
+        *_output_buckets(exchange, notes),
     )
     for kind, count in zip(("input", "cached", "cache_write", "output", "reasoning"), counts, strict=True):
         if count > 0:
             TOKENS[model, arm, tag, kind, usage] += count
 
 
-def _count_unread(exchange: Exchange, note: Footnote) -> None:
-    if note.request_cut or note.request_unreadable:
-        UNREAD[exchange.api, "request", "cut" if note.request_cut else "unparseable"] += 1
-    if note.reply_cut or exchange.error == Cause.UNREADABLE:
-        UNREAD[exchange.api, "reply", "cut" if note.reply_cut else "unparseable"] += 1
+def _count_unread(exchange: Exchange, notes: ReadingNotes) -> None:
+    if notes.request_cut or notes.request_unreadable:
+        UNREAD[exchange.api, "request", "cut" if notes.request_cut else "unparseable"] += 1
+    if notes.reply_cut or exchange.error == Cause.UNREADABLE:
+        UNREAD[exchange.api, "reply", "cut" if notes.reply_cut else "unparseable"] += 1

@@ -7,6 +7,7 @@ from msgspec import Struct, msgpack, structs
 
 from cuelight_core.records.dialog import Dialog
 from cuelight_core.records.exchange import Exchange
+from cuelight_proxy.capture import packed
 
 _GENERATIONS = 16
 _INDEX_BYTES = 300  # An entry's names, and their places in a dict.
@@ -18,7 +19,6 @@ class Earlier(Struct, gc=False, array_like=True):
     dialog: Dialog | None = None  # Not yet redacted.
 
 
-_encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Earlier).decode
 
 
@@ -37,11 +37,11 @@ class Recent:
         self.size = 0
 
     def add(self, entry: Earlier) -> None:
-        packed, exchange, newest = self._packed(entry), entry.exchange, self._newest_first[0]
+        kept, exchange, newest = self._packed(entry), entry.exchange, self._newest_first[0]
         for name in (exchange.id, exchange.answer_key, exchange.response_key, exchange.conversation):
             if name:
-                newest.by_name[name] = packed
-        newest.size += (size := len(packed) + _INDEX_BYTES)
+                newest.by_name[name] = kept
+        newest.size += (size := len(kept) + _INDEX_BYTES)
         self.size += size
         if newest.size >= self._generation_bytes:
             self._newest_first.appendleft(_Generation())
@@ -51,9 +51,9 @@ class Recent:
     def _packed(self, entry: Earlier) -> bytes:
         """Without a dialog that would push out more than a generation of others."""
         with suppress(OverflowError, RecursionError):  # From a schema's huge number or deep nesting.
-            if len(packed := _encode(entry)) <= self._generation_bytes:
-                return packed
-        return _encode(structs.replace(entry, dialog=None))
+            if len(whole := packed(entry)) <= self._generation_bytes:
+                return whole
+        return packed(structs.replace(entry, dialog=None))
 
     def by_id(self, exchange_id: str) -> Earlier | None:
         found = self.latest(exchange_id)
@@ -62,11 +62,22 @@ class Recent:
     def latest(self, name: int | str) -> Earlier | None:
         """The last exchange with this answer key, response key or hashed conversation."""
         for generation in self._newest_first:
-            if packed := generation.by_name.get(name):
-                return _decode(packed)
+            if kept := generation.by_name.get(name):
+                return _decode(kept)
         return None
 
     def forget(self, user_hash: str) -> None:
-        mark = user_hash.encode()
-        for generation in self._newest_first:
-            generation.by_name = {name: kept for name, kept in generation.by_name.items() if mark not in kept}
+        """Their conversations go too, since feedback on one would find a turn that has no user id."""
+        theirs = self._remove(user_hash)
+        for conversation in {_decode(kept).exchange.conversation for kept in theirs} - {""}:
+            self._remove(conversation)
+
+    def _remove(self, hashed_id: str) -> list[bytes]:
+        """The entries that mention it, which shows without unpacking them."""
+        mark = hashed_id.encode()
+        return [
+            generation.by_name.pop(name)
+            for generation in self._newest_first
+            for name, kept in list(generation.by_name.items())
+            if mark in kept
+        ]

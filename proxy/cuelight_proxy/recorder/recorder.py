@@ -15,14 +15,14 @@ from cuelight_core.records.exchange import Cause, Exchange, cause_of_status
 from cuelight_core.records.feedback import Feedback
 from cuelight_core.wire import Request
 from cuelight_proxy.capture import Batch, Capture, CapturedFeedback
-from cuelight_proxy.recorder.courtesy import giving_way
 from cuelight_proxy.recorder.examiner import Examiner
 from cuelight_proxy.recorder.keeper import Keeper, Kept
 from cuelight_proxy.recorder.late import Late, LateSignals
-from cuelight_proxy.recorder.metrics import Footnote, Meter
+from cuelight_proxy.recorder.metrics import Meter, ReadingNotes
 from cuelight_proxy.recorder.reading import Reading, read
 from cuelight_proxy.recorder.recent import Earlier, Recent
 from cuelight_proxy.recorder.seen import Seen
+from cuelight_proxy.recorder.yielding import giving_way
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _RECENT_BYTES = 32 * 1024 * 1024
 
 
 class _Yield(Kept):
-    exchanges: list[tuple[Exchange, Footnote]] = []
+    exchanges: list[tuple[Exchange, ReadingNotes]] = []
     feedback: list[Feedback] = []
     late: list[Late] = []
 
@@ -124,7 +124,7 @@ class Recorder:
 
     def _note(self, made: _Yield, capture: Capture, exchange: Exchange, reading: Reading) -> Dialog | None:
         """Add the record and its span. Returns the dialog, if there is one and privacy lets it be kept."""
-        made.exchanges.append((exchange, Footnote.of(reading)))
+        made.exchanges.append((exchange, ReadingNotes.of(reading)))
         has_text = capture.api in GENERATION_APIS and not reading.reply_cut
         dialog = reading.dialog if has_text and self._keeps_text and not capture.labels.private else None
         if spans := self._spans:
@@ -155,9 +155,9 @@ class Recorder:
                 recorded = True
         count_drop("text_recorder_fault" if recorded else "recorder_fault")
 
-    def _without_bodies(self, capture: Capture) -> tuple[Exchange, Footnote]:
+    def _without_bodies(self, capture: Capture) -> tuple[Exchange, ReadingNotes]:
         answer = Answer(error=capture.error or cause_of_status(capture.status))
         unread = Reading(Dialog(capture.api, Prompt(), answer), Request(Prompt()), reply_cut=True)
         exchange = self._examiner.live(capture, unread)
         exchange.shadow_of = capture.mirrored.id if capture.mirrored else ""
-        return exchange, Footnote.of(unread)
+        return exchange, ReadingNotes.of(unread)

@@ -10,7 +10,7 @@ from yarl import URL
 
 from cuelight_core.records.exchange import Cause
 from cuelight_proxy.relay.headers import Headers
-from cuelight_proxy.relay.mending import ArmRequest, Connector
+from cuelight_proxy.relay.mending import ArmRequest, Connector, retire
 from cuelight_proxy.relay.refusals import Refusal, no_answer
 from cuelight_proxy.relay.settings import UpstreamSettings
 
@@ -19,6 +19,7 @@ MAX_HEADER_BYTES = 64 * 1024
 
 # Under the 5 s after which uvicorn and Node close an idle connection: a POST on a dead one cannot be retried.
 _IDLE_CONNECTION_SECONDS = 4
+_SURELY_READ_BYTES = 64 * 1024
 _AUTOMATIC_HEADERS = ("accept", "accept-encoding", "content-type", "user-agent")
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
@@ -58,8 +59,9 @@ class Pool:
         except TimeoutError as error:
             raise aiohttp.ConnectionTimeoutError from error
         try:
-            assert connection.protocol is not None
-            connection.protocol.set_response_params(
+            protocol = connection.protocol
+            assert protocol is not None
+            protocol.set_response_params(
                 skip_payload=method == "HEAD",
                 read_until_eof=True,
                 auto_decompress=False,
@@ -73,10 +75,14 @@ class Pool:
             connection.close()
             raise
         try:
-            return await response.start(connection)
+            await response.start(connection)
         except BaseException:
             response.close()
             raise
+        # It may have been turned down unread, and the next call would wait behind what is left of it.
+        if response.status >= 400 and not (isinstance(body, bytes) and len(body) <= _SURELY_READ_BYTES):
+            retire(protocol, response.content)
+        return response
 
 
 def cause_of(error: BaseException) -> Cause:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from cuelight_core.queue import Shipper, open_outbox, shipper
+from cuelight_core.queue import Shipper, leisure, open_outbox, shipper
 from cuelight_core.tasks import spawn
 from tests.core.queue.examples import configured, exchange
 
@@ -10,8 +10,9 @@ from tests.core.queue.examples import configured, exchange
 @pytest.fixture
 def unhurried(monkeypatch, tmp_path, store, cleanup):
     """A shipper that would leave unread rows waiting for an hour, and its outbox."""
-    for name, seconds in {"HURRY": -1, "SHIP": 0, "UNREAD": 3600, "READER_PATIENCE": 60}.items():
-        monkeypatch.setattr(shipper, f"_{name}_SECONDS", seconds)
+    for name, seconds in {"HURRY": -1, "GATHER": 3600, "READER_PATIENCE": 60}.items():
+        monkeypatch.setattr(leisure, f"_{name}_SECONDS", seconds)
+    monkeypatch.setattr(shipper, "_SHIP_SECONDS", 0)
     config = configured(tmp_path)
     outbox = open_outbox(config)
     cleanup.callback(outbox.close)
@@ -30,7 +31,7 @@ def test_rows_wait_for_a_reader_who_then_sees_them_all(unhurried, store):
             outbox.put({"exchanges": [exchange(), exchange()]})
             await asyncio.sleep(0.1)
             assert stored() == before
-            await shipping.catch_up()
+            await shipping.leisure.catch_up()
             assert stored() == before + 2
         running.cancel()
 

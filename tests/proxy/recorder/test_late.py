@@ -135,6 +135,14 @@ def test_an_erased_users_text_is_not_stored_again():
     assert (rig.samples, rig.dialogs) == ([], {})
 
 
+def test_an_erased_users_turn_from_before_they_signed_in_is_forgotten_too():
+    rig, first = Rig(judge=judge()), chat(labels={"conversation": "c"})
+    rig.record(first, chat(labels={"conversation": "c", "user": "ada"}))
+    rig.recorder.forget(hash_id(SECRET, "ada"))
+    rig.record(feedback(id=first.id, score=-1))
+    assert rig.samples == []
+
+
 def test_recent_dialogs_are_bounded_in_bytes():
     recent, rig = Recent(200_000), Rig()
     rows = [rig.record(chat(f"Question {number}")) for number in range(100)]

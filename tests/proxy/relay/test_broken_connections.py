@@ -152,3 +152,16 @@ def test_a_reader_that_falls_behind_gets_every_byte(relay, upstream):
     with relay.http.stream("POST", CHAT, json={}) as response:
         eventually(stalled.is_set)
         assert response.read() == body
+
+
+@pytest.mark.parametrize(("size", "connections"), [(100, 1), (200_000, 2)])
+def test_no_call_follows_a_large_one_that_was_turned_down(relay, upstream, size, connections):
+    ports = set()
+
+    def answer(wire):
+        ports.add(wire.client_address[1])
+        wire.reply(status=413)
+
+    upstream.answer = answer
+    assert [relay.chat("x" * size).status_code for _ in range(2)] == [413, 413]
+    assert len(ports) == connections

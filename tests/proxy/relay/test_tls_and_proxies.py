@@ -1,6 +1,8 @@
 import socket
 import ssl
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -27,6 +29,28 @@ def test_an_https_upstream_must_be_trusted(start_relay, secure):
     assert secure.seen == []
 
     assert start_relay(upstream__base_url=secure.origin, upstream__ca_file=secure.ca_file).chat().is_success
+
+
+def test_a_slow_client_gets_the_end_of_a_reply_that_ends_by_closing(start_relay, secure):
+    """The fault needs the upstream to end just as the buffers fill, so a range of sizes is tried."""
+    sizes = range(2_500_000, 5_500_000, 100_000)
+
+    def answer(wire):
+        wire.close_connection = True
+        wire.start(200, [("connection", "close")])
+        for _ in range(int(wire.seen.body) // 50_000):
+            wire.wfile.write(b"x" * 50_000)
+            time.sleep(0.002)
+
+    def received(size):
+        with relay.http.stream("POST", CHAT, content=str(size)) as response:
+            time.sleep(1.5)
+            return len(response.read())
+
+    secure.answer = answer
+    relay = start_relay(upstream__base_url=secure.origin, upstream__ca_file=secure.ca_file)
+    with ThreadPoolExecutor(len(sizes)) as clients:
+        assert list(clients.map(received, sizes)) == list(sizes)
 
 
 def test_https_proxy_and_no_proxy_are_honoured(start_relay, secure, cleanup):

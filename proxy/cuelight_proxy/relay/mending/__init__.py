@@ -3,7 +3,7 @@
 All use of its internals is in this package, and is why its minor version is pinned.
 """
 
-from cuelight_proxy.relay.mending.connections import Connector, pass_on
+from cuelight_proxy.relay.mending.connections import Connector, pass_on, retire
 from cuelight_proxy.relay.mending.requests import ArmRequest, keep_header_bytes
 
-__all__ = ["ArmRequest", "Connector", "keep_header_bytes", "pass_on"]
+__all__ = ["ArmRequest", "Connector", "keep_header_bytes", "pass_on", "retire"]

@@ -18,7 +18,7 @@ _REST_SECONDS = 0.1
 class _PassedBody(aiohttp.StreamReader):
     """What a body becomes while it is passed on: the parser's pieces go straight to its connection."""
 
-    __slots__ = ()
+    __slots__ = ()  # A reader can take only a class of the same layout.
     _protocol: "_ArmConnection"
 
     def feed_data(self, data: bytes, size: int = 0) -> bool:
@@ -31,14 +31,19 @@ class _PassedBody(aiohttp.StreamReader):
 
 class _ArmConnection(ResponseHandler):
     __slots__ = ("_deliver", "_passed", "_stopped", "pieces")
+    # While a body is `_passed`:
+    _deliver: Callable[[bytes], bool]
+    _stopped: asyncio.Future[bytes]
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(loop)
         self._passed: aiohttp.StreamReader | None = None
         self.pieces: list[bytes] = []  # Of one read from the socket.
 
-    async def pass_on(self, body: aiohttp.StreamReader, deliver: Callable[[bytes], bool]) -> bytes:
-        self._stopped: asyncio.Future[bytes] = self._loop.create_future()
+    async def deliver_until_stopped(
+        self, body: aiohttp.StreamReader, deliver: Callable[[bytes], bool]
+    ) -> bytes:
+        self._stopped = self._loop.create_future()
         self._passed, self._deliver = body, deliver
         body.__class__ = _PassedBody
         try:
@@ -52,10 +57,16 @@ class _ArmConnection(ResponseHandler):
         if (body := self._passed) is not None:
             chunk = b"".join(self.pieces)
             self.pieces.clear()
-            if body._eof:
+            if body._eof:  # The last chunk leaves in one write with the body's end.
                 self._stop(body, chunk)
             elif (chunk and not self._deliver(chunk)) or body._exception:
                 self._stop(body, b"")
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        # While paused, uvloop's TLS would read ahead, and throw that away if it met the connection's end.
+        if transport.get_extra_info("sslcontext"):
+            transport.set_read_buffer_limits(high=1, low=0)
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
@@ -69,6 +80,11 @@ class _ArmConnection(ResponseHandler):
         if not self._stopped.done():
             self._stopped.set_result(undelivered)
 
+    def pause_reading(self) -> None:
+        # Not the parser too, which would lose what it had yet to parse if the connection ended.
+        self._reading_paused = True
+        self._pause_transport_reading()
+
     def resume_reading(self, resume_parser: bool = True) -> None:
         # It is called after every read, and would run the parser again each time.
         if self._reading_paused:
@@ -80,9 +96,7 @@ class _ArmConnection(ResponseHandler):
 
     def close(self) -> None:
         # A plain close waits to send the rest of the request, for ever if the arm has stopped reading.
-        if self.has_unsent_bytes:
-            self.abort()
-        super().close()
+        self.abort()
 
     def set_exception(self, exc: BaseException, *cause: Any, **named: Any) -> None:
         super().set_exception(exc, *cause, **named)
@@ -100,7 +114,12 @@ async def pass_on(body: aiohttp.StreamReader, deliver: Callable[[bytes], bool]) 
     assert isinstance(connection, _ArmConnection)
     if body._buffer or body._eof or body._exception or not connection.connected:
         return await body.readany()
-    return await connection.pass_on(body, deliver)
+    return await connection.deliver_until_stopped(body, deliver)
+
+
+def retire(connection: ResponseHandler, body: aiohttp.StreamReader) -> None:
+    """Keeps a connection from serving another call. If its body has ended, it is already in the pool."""
+    (connection.close if body.is_eof() else connection.force_close)()
 
 
 class Connector(aiohttp.TCPConnector):

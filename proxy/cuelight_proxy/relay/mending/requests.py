@@ -36,7 +36,7 @@ class ArmRequest(aiohttp.ClientRequest):
     ) -> aiohttp.ClientResponse:
         """For a body that is in memory. `send` would wrap it in a payload, and start a task to write it."""
         assert connection.protocol is not None
-        sent = self.headers.copy()  # The host, and a proxy's credentials.
+        sent = self.headers.copy()  # The host, a POST's length of 0, and what the connector adds for a proxy.
         sent.extend(headers)
         if body or hdrs.CONTENT_LENGTH in sent:
             sent[hdrs.CONTENT_LENGTH] = str(len(body))
