@@ -11,7 +11,7 @@ HEADER = (
     "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
-_CHARTED = ("chat", "rate-500", "stream", "stream-long", "agent", "embeddings")
+_CHARTED = ("chat", "rate-500", "stream", "stream-long", "agent-rate", "embeddings")
 _COLOURS = {"nginx": "#9aa3ad", "TensorZero": "#d08a3c", "cuelight": "#9db8e8", "relay": "#2f62c4"}
 _LEFT, _BAR_WIDTH, _ROW = 110, 430, 18
 

@@ -54,7 +54,9 @@ SCENARIOS = {
     "variants": Scenario("2 KB chat, 500 a second, other settings", workloads.CHAT, VARIANTS, rate=500),
     "slow": Scenario("The same, answered in 50 ms", workloads.SLOW_CHAT, HUNG_SHADOW, rate=500),
     "agent": Scenario("200 KB agent history, 4 connections", workloads.AGENT, WITH_LITELLM, connections=4),
-    "agent-long": Scenario("2 MB agent history, 4 connections", workloads.LONG_AGENT, connections=4),
+    # At saturation a relay sheds the text of such records, which would flatter its cost.
+    "agent-rate": Scenario("200 KB agent history, 200 a second", workloads.AGENT, rate=200, seconds=6),
+    "agent-long": Scenario("2 MB agent history, 20 a second", workloads.LONG_AGENT, rate=20, seconds=6),
     "image": Scenario("10 MB image, 1 connection", workloads.IMAGE, WITH_LITELLM, connections=1),
     "embeddings": Scenario("4 embeddings, 4 connections", workloads.EMBEDDINGS, WITH_LITELLM, connections=4),
 }

@@ -28,11 +28,11 @@ def _whole(result: Result) -> float:
 TARGETS = (
     Target("Relay CPU per 2 KB request, at saturation", "chat", _relay, 0.75, 0.4),
     Target("Relay CPU per 2 KB request, at 500 a second", "rate-500", _relay, 0.75, 0.4),
-    Target("Relay CPU per 200 KB request", "agent", _relay, 0.75, 0.4),
+    Target("Relay CPU per 200 KB request, at 200 a second", "agent-rate", _relay, 0.75, 0.4),
     Target("Relay CPU per streamed event", "stream", _relay, 0.75, 0.4),
     Target("All processes per 2 KB request, at saturation", "chat", _whole, 1.25, 0.75),
     Target("All processes per 2 KB request, at 500 a second", "rate-500", _whole, 1.25, 0.75),
-    Target("All processes per 200 KB request", "agent", _whole, 1.25, 0.75),
+    Target("All processes per 200 KB request, at 200 a second", "agent-rate", _whole, 1.25, 0.75),
     Target("All processes per streamed event", "stream", _whole, 0.8, 0.5),
     Target("Added latency at 500 a second, p50", "rate-500", lambda result: result.added_ms[0], 1, 0.5),
     Target("Added latency at 500 a second, p99", "rate-500", lambda result: result.added_ms[1], 1, 0.5),
