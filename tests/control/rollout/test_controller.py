@@ -1,48 +1,18 @@
-"""Verbs, the config, restarts and faults."""
+"""Verbs, the config, checks and vetting."""
 
 import asyncio
-import shutil
-import sqlite3
 from unittest.mock import patch
 
 import pytest
 from prometheus_client import REGISTRY
 
-from cuelight_control.rollout import Controller, controller, keeper
-from cuelight_control.rollout.ledger import FILE_NAME
+from cuelight_control.rollout import controller, keeper
 from cuelight_core.clock import now_ms
 from cuelight_core.errors import UserError
 from cuelight_core.queue.drops import Drop
 from cuelight_core.rate_limits import RateLimit
-from cuelight_core.tasks import spawn
+from tests.control.rollout.driving import CANARY, names, promote, run_until
 from tests.control.rollout.traffic import gate, sometimes
-
-CANARY = {"stages": [50, 100]}
-
-
-def names(patches):
-    return [each.name for each in patches]
-
-
-def promote(app):
-    while app.controller.status().state != "promoted":
-        app.act("promote")
-
-
-def run_until(app, condition):
-    async def run():
-        app.restart(step=False)
-        task = spawn(app.controller.run(), "controller")
-        async with asyncio.timeout(60):
-            while not await asyncio.sleep(0.02, condition()):
-                pass
-        task.cancel()
-
-    asyncio.run(run())
-
-
-def backups(app):
-    return app.store.select(dict, "SELECT state FROM rollout_backups FINAL")
 
 
 def test_with_no_traffic_nothing_moves_until_the_deadline(rig, monkeypatch):
@@ -254,137 +224,6 @@ def test_stale_evidence_holds_and_then_withdraws_the_trial(rig, monkeypatch, fau
     app.store.execute("TRUNCATE TABLE drops")
     assert app.step().state == "promoted"
     assert [plan.version for plan in app.plans] == sorted(plan.version for plan in app.plans)
-
-
-def test_a_state_that_cannot_be_written_takes_the_candidate_off(rig):
-    app = rig(**CANARY)
-    app.to_canary()
-    app.controller._ledger._db.execute("PRAGMA query_only = 1")
-    with pytest.raises(UserError, match="cannot write"):
-        app.act("rollback")
-    assert app.trial is None
-    app.controller._ledger._db.execute("PRAGMA query_only = 0")
-    assert app.step(2).state != "promoted"
-    assert app.trial is None
-
-
-def test_a_crash_between_writing_and_publishing_loses_nothing(rig):
-    app = rig(**CANARY)
-    app.to_canary()
-    app.send(500, candidate=sometimes(0.5, signals=["refusal"]))
-
-    def die_on_rollback(plan):
-        if plan.trial is None:
-            raise SystemExit
-
-    app.controller._keeper._publish = die_on_rollback
-    with pytest.raises(SystemExit):
-        app.step()
-    app.plans.clear()
-    assert app.restart().gate == "refusal"
-    assert not any(plan.trial for plan in app.plans)
-
-
-def test_one_state_has_one_controller(rig):
-    app = rig()
-    with pytest.raises(UserError, match="another controller"):
-        Controller(app.config, app.store, print)
-
-
-@pytest.mark.parametrize("damage", ["garbage", "cut", "emptied", "deleted", "unreadable"])
-def test_a_lost_state_serves_the_last_baseline_and_starts_nothing(rig, damage):
-    app = rig()
-    promote(app)
-    run_until(app, lambda: backups(app))
-    app.config, last = app.configured(candidate="other"), app.plans[-1]
-    app.controller.close()
-    file = app.config.storage.data_dir / FILE_NAME
-    if damage == "unreadable":
-        with sqlite3.connect(file) as db:
-            db.execute("UPDATE state SET json = '{}'")
-    elif damage == "deleted":
-        file.unlink()
-    else:
-        file.write_bytes(
-            {"garbage": b"garbage" * 999, "cut": file.read_bytes()[:5000], "emptied": b""}[damage]
-        )
-    assert "lost or corrupt" in app.restart().reason
-    assert app.restart().state == "idle"
-    plan = app.plans[-1]
-    assert (plan.controller, names(plan.baseline), plan.trial) == (last.controller, ["next"], None)
-    assert plan.version > last.version
-    assert bool(list(file.parent.glob("*.corrupt-*"))) == (damage not in ("emptied", "deleted"))
-    assert app.start().candidate == "other"
-
-
-def restore_after_a_rollback(app, prepare=lambda: None):
-    folder = app.config.storage.data_dir
-    backup = shutil.copytree(folder, app.folder / "backup")
-    prepare()
-    app.act("rollback")
-    shutil.rmtree(folder)
-    backup.rename(folder)
-    app.plans.clear()
-    return app.restart()
-
-
-def test_a_restored_backup_is_paused_until_a_person_resumes_it(rig):
-    app = rig(**CANARY)
-    app.to_canary()
-    assert "restored backup" in restore_after_a_rollback(app).reason
-    assert app.restart().state == "paused"
-    assert not any(plan.trial for plan in app.plans)
-    app.act("resume")
-    assert (app.restart().state, app.trial.share) == ("running", 0.5)
-    third = '[candidates.third]\nmodel = "gpt-4o-mini"\nparams = { temperature = 0.3 }\n'
-    assert app.reload(third, candidate="third", **CANARY).candidate == "third"
-
-
-def test_a_state_without_its_mark_is_taken_for_a_copy(rig):
-    app = rig(**CANARY)
-    app.to_canary()
-    (app.config.storage.data_dir / "rollouts.home").unlink()
-    assert app.restart().state == "paused"
-
-
-def test_a_plan_that_was_issued_on_a_full_disk_is_written_once_there_is_room(rig):
-    app = rig(**CANARY)
-    app.to_canary()
-    db, keeper = app.controller._ledger._db, app.controller._keeper
-    db.execute("PRAGMA query_only = 1")
-    keeper.fresh_at -= 3600
-    keeper.publish()
-    app.step(2)
-    held = app.plans[-1].version
-    db.execute("PRAGMA query_only = 0")
-    app.step()
-    assert held in keeper.state.issued
-
-
-def test_a_backup_from_before_a_rollout_does_not_start_it_again(rig):
-    app = rig(candidate=None)
-    status = restore_after_a_rollback(app, lambda: app.reload(candidate="next"))
-    assert (status.state, status.refused.candidate, app.trial) == ("idle", "next", None)
-    assert app.start().state == "warming"
-
-
-def test_a_folder_that_was_renamed_is_no_copy(rig):
-    app = rig()
-    moved = app.folder / "moved"
-    moved.mkdir()
-    app.config.storage.data_dir.rename(moved / ".cuelight")
-    app.folder = moved
-    app.config = app.configured()
-    assert app.restart().state == "warming"
-
-
-def test_a_state_from_a_later_version_is_left_alone(rig):
-    app = rig()
-    app.controller.close()
-    with sqlite3.connect(app.config.storage.data_dir / FILE_NAME) as db:
-        db.execute("PRAGMA user_version = 99")
-    with pytest.raises(UserError, match="later version"):
-        app.open()
 
 
 def test_the_plan_is_repeated_between_checks(rig, monkeypatch):
