@@ -8,7 +8,7 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from cuelight_core.egress import proxy_for
+from cuelight_core.egress import IDLE_CONNECTION_SECONDS, MAX_HEADER_BYTES, proxy_for
 from cuelight_core.origins import origin_of
 from cuelight_core.records.dialog import Answer, Api
 from cuelight_core.records.exchange import Cause
@@ -23,8 +23,6 @@ _HEADERS = {
     "x-cuelight-internal": "1",  # A relay forwards such a call without recording, mirroring or sampling it.
 }
 _CONNECT_SECONDS = 10
-_MAX_HEADER_BYTES = 64 * 1024
-_IDLE_CONNECTION_SECONDS = 4  # uvicorn and Node close an idle connection after 5.
 
 
 class ChatReply(NamedTuple):
@@ -61,11 +59,11 @@ class ChatClient:
         """Made on first use, since it belongs to the running loop."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=self._tls or True, keepalive_timeout=_IDLE_CONNECTION_SECONDS
+                limit=0, ssl=self._tls or True, keepalive_timeout=IDLE_CONNECTION_SECONDS
             ),
             timeout=aiohttp.ClientTimeout(total=self._timeout_seconds, connect=_CONNECT_SECONDS),
             proxy=proxy_for(self._url),
-            max_field_size=_MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 

@@ -15,6 +15,7 @@ from aiohttp.http import HttpProcessingError
 from msgspec import json
 
 from cuelight_core.child import orders
+from cuelight_core.egress import MAX_HEADER_BYTES
 from cuelight_core.logs import log_as
 from cuelight_core.tasks import spawn
 from cuelight_proxy.link import load_plan
@@ -22,7 +23,6 @@ from cuelight_proxy.relay.app import Relay
 from cuelight_proxy.relay.backlog import Backlog
 from cuelight_proxy.relay.courier import Courier
 from cuelight_proxy.relay.mending import keep_header_bytes
-from cuelight_proxy.relay.pool import MAX_HEADER_BYTES
 from cuelight_proxy.relay.settings import FLUSH_SECONDS, ProxySettings, RelaySettings
 from cuelight_proxy.relay.steering import Steering
 

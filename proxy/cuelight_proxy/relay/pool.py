@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import aiohttp
 from yarl import URL
 
+from cuelight_core.egress import IDLE_CONNECTION_SECONDS, MAX_HEADER_BYTES
 from cuelight_core.records.exchange import Cause
 from cuelight_proxy.relay.headers import Headers
 from cuelight_proxy.relay.mending import ArmRequest, Connector, retire
@@ -15,10 +16,7 @@ from cuelight_proxy.relay.refusals import Refusal, no_answer
 from cuelight_proxy.relay.settings import UpstreamSettings
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)  # Timeouts included.
-MAX_HEADER_BYTES = 64 * 1024
 
-# Under the 5 s after which uvicorn and Node close an idle connection: a POST on a dead one cannot be retried.
-_IDLE_CONNECTION_SECONDS = 4
 _SURELY_READ_BYTES = 64 * 1024
 _AUTOMATIC_HEADERS = ("accept", "accept-encoding", "content-type", "user-agent")
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
@@ -29,7 +27,7 @@ class Pool:
         self, settings: UpstreamSettings, tls: ssl.SSLContext, *middlewares: aiohttp.ClientMiddlewareType
     ) -> None:
         self._timeout = aiohttp.ClientTimeout(total=None, connect=settings.connect_seconds)
-        self._connector = Connector(limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=tls)
+        self._connector = Connector(limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS, ssl=tls)
         self.session = aiohttp.ClientSession(
             connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
